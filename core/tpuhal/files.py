@@ -1,0 +1,49 @@
+"""File access whose failures are tpuhal errors, and whose writes are atomic."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from tpuhal.errors import FileError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def reporting(action: str, path: PathLike) -> Iterator[None]:
+    """Turn an operating-system or text-decoding failure into a FileError about `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise FileError(f"cannot {action} {path}: {error.strerror or error}") from error
+    except UnicodeDecodeError as error:
+        raise FileError(f"cannot {action} {path}: it is not UTF-8 text; save it as UTF-8") from error
+
+
+def read_text(path: PathLike) -> str:
+    with reporting("read", path):
+        return Path(path).read_text(encoding="utf-8-sig")
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` only once the block has succeeded."""
+    target = Path(os.path.realpath(path))
+    draft = target.parent / f".tpuhal-{secrets.token_hex(8)}.tmp"
+    with reporting("write", path):
+        try:
+            with draft.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_bytes(path: PathLike, data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)

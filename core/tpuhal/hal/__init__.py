@@ -1,0 +1,36 @@
+"""The interfaces that a backend implements, and the records that pass through them."""
+
+from tpuhal.hal.addresses import AddressMap, Binding
+from tpuhal.hal.backend import Backend, Chip
+from tpuhal.hal.cpu_layer import CpuCall, CpuLayer, TensorType
+from tpuhal.hal.device import Device
+from tpuhal.hal.engine import CommandEngine, Executable
+from tpuhal.hal.host_memory import HostMemory
+from tpuhal.hal.kernel_module import DeviceTensor, DynamicLaunch, KernelModule, StaticLaunch, Transfer
+from tpuhal.hal.memory import Buffer, Memory
+from tpuhal.hal.observer import Access, Observer, Step, SubnetRun
+
+__all__ = [
+    "Access",
+    "AddressMap",
+    "Backend",
+    "Binding",
+    "Buffer",
+    "Chip",
+    "CommandEngine",
+    "CpuCall",
+    "CpuLayer",
+    "Device",
+    "DeviceTensor",
+    "DynamicLaunch",
+    "Executable",
+    "HostMemory",
+    "KernelModule",
+    "Memory",
+    "Observer",
+    "StaticLaunch",
+    "Step",
+    "SubnetRun",
+    "TensorType",
+    "Transfer",
+]

@@ -1,0 +1,45 @@
+"""The compiled address space, and where its regions lie on a device.
+
+Absolute addresses, address tags and base registers all come down to this: a command holds a compiled
+address, which is an offset into a region, and a launch binds each region to a buffer.
+"""
+
+import attrs
+
+from tpuhal.errors import AccessError
+from tpuhal.hal.memory import Buffer
+
+
+@attrs.frozen
+class Binding:
+    """The region that starts at compiled address `start` is `buffer`."""
+
+    start: int
+    buffer: Buffer
+
+
+@attrs.frozen
+class AddressMap:
+    """The bindings of one launch. Where they overlap, the first wins."""
+
+    bindings: tuple[Binding, ...] = attrs.field(converter=tuple, default=())
+
+    def find(self, address: int) -> Binding:
+        for binding in self.bindings:
+            if 0 <= address - binding.start < binding.buffer.size:
+                return binding
+        bound = ", ".join(f"{b.start:#x} to {b.start + b.buffer.size:#x}" for b in self.bindings)
+        raise AccessError(f"address {address:#x} lies in no bound region (bound: {bound or 'none'})")
+
+    def resolve(self, address: int) -> int:
+        """The physical address of a compiled one."""
+        binding = self.find(address)
+        return binding.buffer.address + address - binding.start
+
+    def buffer(self, address: int, size: int) -> Buffer:
+        """The bytes at a compiled address."""
+        binding = self.find(address)
+        offset = address - binding.start
+        if offset + size > binding.buffer.size:
+            raise AccessError(f"{size:,} bytes at {address:#x} run past the end of their region")
+        return binding.buffer[offset : offset + size]

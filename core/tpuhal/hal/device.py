@@ -1,0 +1,100 @@
+"""An open chip."""
+
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TypeVar
+
+from tpuhal.errors import DeviceError, InputError, UnsupportedError
+from tpuhal.hal.addresses import AddressMap, Binding
+from tpuhal.hal.backend import Chip
+from tpuhal.hal.engine import CommandEngine, Executable
+from tpuhal.hal.kernel_module import KernelModule
+from tpuhal.hal.memory import Buffer, Memory
+from tpuhal.hal.observer import Observer
+from tpuhal.isa import Program
+from tpuhal.numerics import Array
+
+_Self = TypeVar("_Self", bound="Device")
+
+
+class Device:
+    """A chip's facts, its memory and its command engine. Backends extend it for firmware and inspection."""
+
+    def __init__(self, chip: Chip, memory: Memory, engine: CommandEngine) -> None:
+        self.chip = chip
+        self.memory = memory
+        self.engine = engine
+        self._closed = False
+        self._core_locks = [threading.RLock() for _ in range(chip.cores)]
+
+    @property
+    def closed(self) -> bool:
+        return self._closed
+
+    def load_module(self, firmware: bytes | memoryview = b"") -> KernelModule:
+        """The kernel module for a model that embeds `firmware`."""
+        return KernelModule(self)
+
+    @contextmanager
+    def hold(self, cores: Iterable[int]) -> Iterator[None]:
+        """Keep other threads off these cores. They lock in id order, so two holders cannot deadlock."""
+        with ExitStack() as stack:
+            for core in sorted(set(cores)):
+                if not 0 <= core < self.chip.cores:
+                    raise InputError(
+                        f"{self.chip.name} has cores 0 to {self.chip.cores - 1}, not core {core}"
+                    )
+                stack.enter_context(self._core_locks[core])
+            if self._closed:
+                raise DeviceError("the device is closed")
+            yield
+
+    def prepare(self, commands: Program | bytes, *, bases: Sequence[Buffer] = ()) -> Executable:
+        """Bind region i of raw commands to `bases[i]`, for any number of calls to `submit`."""
+        if isinstance(commands, bytes | bytearray | memoryview):
+            commands = self.engine.frame(bytes(commands))
+        if not isinstance(commands, Program):
+            raise InputError(f"commands must be a Program or bytes, not {type(commands).__name__}")
+        cores = tuple(range(commands.cores))
+        with self.hold(cores):
+            for buffer in bases:
+                self.memory.check(buffer)
+            regions = AddressMap(Binding(self.engine.region_address(i), base) for i, base in enumerate(bases))
+            return self.engine.prepare(
+                self.engine.convert(commands, self.engine.decode(commands), regions), cores
+            )
+
+    def submit(
+        self,
+        commands: Program | bytes | Executable,
+        *,
+        bases: Sequence[Buffer] = (),
+        observers: Sequence[Observer] = (),
+    ) -> None:
+        """Run raw commands with region i at `bases[i]`, and return when they have finished."""
+        if not isinstance(commands, Executable):
+            commands = self.prepare(commands, bases=bases)
+        elif bases:
+            raise InputError("prepared commands are already bound: pass bases to prepare, not to submit")
+        with self.hold(commands.cores):
+            self.engine.execute(commands, observers=observers)
+
+    def local_memory(self, core: int = 0) -> Array:
+        """A core's live local memory, as writable uint8 [lanes, lane_bytes]."""
+        raise UnsupportedError(f"this {self.chip.name} backend does not show its local memory")
+
+    def close(self) -> None:
+        """Wait for running launches, then free all memory. Closing again does nothing."""
+        with ExitStack() as stack:
+            for lock in self._core_locks:
+                stack.enter_context(lock)
+            if not self._closed:
+                self._closed = True
+                self.memory.close()
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

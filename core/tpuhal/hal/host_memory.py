@@ -1,0 +1,73 @@
+"""Global memory kept in the host's, for simulators."""
+
+import bisect
+import mmap
+
+import numpy as np
+
+from tpuhal.errors import AccessError
+from tpuhal.hal.memory import Memory
+from tpuhal.numerics import Array
+
+_PAGE = 4096
+
+
+class HostMemory(Memory):
+    """Allocations start as zeros, and take host memory only where they are written.
+
+    An unallocated page follows each one, so that a small overrun is an error and not a neighbour's data.
+    """
+
+    def __init__(self, capacity: int, *, base: int = 0) -> None:
+        super().__init__(capacity)
+        self.base = base
+        self._starts: list[int] = []
+        self._arrays: dict[int, Array] = {}
+
+    def reserve(self, size: int) -> int | None:
+        address = self.base
+        for start in self._starts:
+            if address + size + _PAGE <= start:
+                break
+            address = start + -(-self._arrays[start].size // _PAGE) * _PAGE + _PAGE
+        try:
+            self._arrays[address] = _zeros(size)
+        except (OSError, MemoryError):
+            return None
+        bisect.insort(self._starts, address)
+        return address
+
+    def release(self, address: int) -> None:
+        self._starts.remove(address)
+        del self._arrays[address]
+
+    def locate(self, address: int, size: int) -> tuple[int, Array]:
+        """The address and the writable bytes of the allocation that holds this whole range."""
+        with self._lock:
+            index = bisect.bisect_right(self._starts, address) - 1
+            if index >= 0:
+                start = self._starts[index]
+                if address + size <= start + self._arrays[start].size:
+                    return start, self._arrays[start]
+        raise AccessError(f"global memory {address:#x} to {address + size:#x} is not within one allocation")
+
+    def view(self, address: int, size: int) -> Array:
+        """The writable bytes of an allocated range."""
+        start, array = self.locate(address, size)
+        return array[address - start : address - start + size]
+
+    def store(self, address: int, data: Array) -> None:
+        self.view(address, data.size)[:] = data
+
+    def load(self, address: int, size: int) -> Array:
+        return self.view(address, size).copy()
+
+    def move(self, destination: int, source: int, size: int) -> None:
+        self.view(destination, size)[:] = self.view(source, size)
+
+
+def _zeros(size: int) -> Array:
+    # A mapping of its own is page-aligned, and goes back to the system when it is freed.
+    if size < 16 * _PAGE:
+        return np.zeros(size, np.uint8)
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)

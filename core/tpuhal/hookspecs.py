@@ -1,0 +1,44 @@
+"""The hooks that plugins implement. They serve discovery only, and are never called in a hot path."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import pluggy
+
+if TYPE_CHECKING:
+    import typer
+
+    from tpuhal.formats import ModelFormat
+    from tpuhal.hal import Backend, CpuLayer, DynamicLayer
+
+hookspec = pluggy.HookspecMarker("tpuhal")
+hookimpl = pluggy.HookimplMarker("tpuhal")
+
+
+@hookspec
+def tpuhal_backends() -> "Iterable[Backend]":
+    """Backends, which users pick by name."""
+    raise NotImplementedError
+
+
+@hookspec
+def tpuhal_model_formats() -> "Iterable[ModelFormat]":
+    """Model file formats, which are told apart by their magic bytes."""
+    raise NotImplementedError
+
+
+@hookspec
+def tpuhal_cpu_layers() -> "Mapping[str | int, CpuLayer]":
+    """CPU layers, by a cvimodel's routine name or a bmodel's operator number."""
+    raise NotImplementedError
+
+
+@hookspec
+def tpuhal_dynamic_layers() -> "Mapping[int, DynamicLayer]":
+    """Layers of dynamic subnets, by their type number in the IR."""
+    raise NotImplementedError
+
+
+@hookspec
+def tpuhal_commands(app: "typer.Typer") -> None:
+    """Add commands to the `tpuhal` command line."""

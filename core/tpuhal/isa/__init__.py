@@ -1,0 +1,7 @@
+"""Commands as data: bit layouts, decoded commands and the streams that hold them."""
+
+from tpuhal.isa.command import AddressUse, Command
+from tpuhal.isa.layout import Field, Layout
+from tpuhal.isa.program import Program, Stream
+
+__all__ = ["AddressUse", "Command", "Field", "Layout", "Program", "Stream"]

@@ -1,0 +1,20 @@
+"""Limits on what untrusted files may ask for. All lie well above real models."""
+
+from tpuhal.errors import LimitError
+
+FILE_BYTES = 1 << 37
+TENSOR_RANK = 8
+TENSOR_BYTES = 1 << 34
+DECOMPRESSED_BYTES = 1 << 30
+COMMANDS = 1 << 23
+COMMAND_ELEMENTS = 1 << 31
+COMMAND_TERMS = 1 << 37
+SCRATCH_BYTES = 1 << 30
+LOOP_ITERATIONS = 100_000
+
+
+def check(what: str, amount: int, limit: int) -> int:
+    """Return `amount`, or refuse it if it is over `limit`."""
+    if amount > limit:
+        raise LimitError(f"{what} is {amount:,}, over the limit of {limit:,}")
+    return amount

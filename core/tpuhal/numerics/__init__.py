@@ -1,0 +1,6 @@
+"""Element types, rounding and quantising."""
+
+from tpuhal.numerics.conversions import dequantize, quantize, round_to_integer, to_float
+from tpuhal.numerics.types import Array, DType, Rounding
+
+__all__ = ["Array", "DType", "Rounding", "dequantize", "quantize", "round_to_integer", "to_float"]

@@ -1,0 +1,81 @@
+"""The element types and rounding modes that chips share."""
+
+import enum
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tpuhal.errors import InputError
+
+Array = NDArray[Any]
+
+
+class DType(enum.Enum):
+    """An element type. 4-bit types lie two to a byte, low half first; their `numpy` type is that byte's."""
+
+    F32 = "f32"
+    F16 = "f16"
+    BF16 = "bf16"
+    I4 = "i4"
+    U4 = "u4"
+    I8 = "i8"
+    U8 = "u8"
+    I16 = "i16"
+    U16 = "u16"
+    I32 = "i32"
+    U32 = "u32"
+
+    bits: int
+    itemsize: int
+    is_float: bool
+    is_signed: bool
+    numpy: np.dtype[Any]
+
+    def __init__(self, label: str) -> None:
+        kind = label.rstrip("0123456789")
+        self.bits = int(label[len(kind) :])
+        self.itemsize = max(1, self.bits // 8)
+        self.is_float = kind.endswith("f")
+        self.is_signed = kind != "u"
+        self.numpy = np.dtype(ml_dtypes.bfloat16 if kind == "bf" else f"{kind}{self.itemsize}")
+
+    def __str__(self) -> str:
+        return self.value
+
+    @classmethod
+    def of(cls, dtype: DTypeLike) -> "DType":
+        """The type that holds the elements of a numpy type."""
+        wanted = np.dtype(dtype)
+        for member in cls:
+            if member.numpy == wanted and member.bits > 4:
+                return member
+        raise InputError(f"no chip type holds {wanted}; use one of {', '.join(map(str, cls))}")
+
+    @classmethod
+    def integer(cls, bits: int, *, signed: bool) -> "DType":
+        return cls(f"{'i' if signed else 'u'}{bits}")
+
+    @property
+    def range(self) -> tuple[int, int]:
+        """The least and greatest value of an integer type."""
+        if self.is_signed:
+            return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
+        return 0, (1 << self.bits) - 1
+
+    def nbytes(self, count: int) -> int:
+        """The bytes that `count` elements take."""
+        return (count * self.bits + 7) // 8
+
+
+class Rounding(enum.Enum):
+    """Where a value between two neighbours goes. The HALF modes take the nearer, and differ on ties."""
+
+    HALF_EVEN = "half_even"
+    HALF_AWAY = "half_away"
+    HALF_UP = "half_up"
+    HALF_DOWN = "half_down"
+    TOWARD_ZERO = "toward_zero"
+    DOWN = "down"
+    UP = "up"
