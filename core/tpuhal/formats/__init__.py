@@ -1,0 +1,1 @@
+"""Model files: the neutral records, and the formats that store them."""

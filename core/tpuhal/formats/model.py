@@ -1,0 +1,319 @@
+"""The immutable, format-neutral records of a compiled model.
+
+Addresses are those of the *compiled address space*: what the commands hold before relocation.
+Each record's `extra` keeps, by their schema names, the stored fields that have no neutral meaning,
+so that a read and a write lose nothing. Records made by hand leave it empty.
+"""
+
+from __future__ import annotations
+
+import enum
+import hashlib
+import math
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import attrs
+
+if TYPE_CHECKING:
+    from tpuhal.isa import Program
+    from tpuhal.numerics import DType
+
+Blob: TypeAlias = bytes | memoryview
+"""Read-only bytes; a view when they are mapped from the file."""
+
+Attribute: TypeAlias = bool | int | float | str | tuple[int, ...] | tuple[float, ...]
+
+END = -1
+"""The successor of a stage's last subnet."""
+
+
+def _read_only(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    return MappingProxyType(dict(values))
+
+
+@attrs.frozen(kw_only=True)
+class Record:
+    extra: Mapping[str, Any] = attrs.field(factory=dict, converter=_read_only, repr=False, hash=False)
+
+
+class AddressMode(enum.IntEnum):
+    """Where the compiler put a net's inputs and outputs. `Stage.regions` spells out the result."""
+
+    BASIC = 0
+    IO_ALONE = 1
+    IO_TAG = 2
+    IO_TAG_FUSE = 3
+    IO_RELOC = 4
+    IN_REUSE = 5
+
+
+class StoreMode(enum.IntEnum):
+    """How many batch items are interleaved in memory: 1N, 2N or 4N."""
+
+    N1 = 0
+    N2 = 1
+    N4 = 2
+
+
+class Role(enum.IntEnum):
+    """What a tensor is to a cascade."""
+
+    INTERNAL = 0
+    INPUT = 1
+    OUTPUT = 2
+    DEVICE_INPUT = 3
+    DEVICE_OUTPUT = 4
+    OTHER = 5
+
+
+class RegionKind(enum.Enum):
+    WEIGHTS = "weights"
+    NEURONS = "neurons"  # scratch that other stages may use between launches
+    PRIVATE = "private"  # scratch that belongs to one stage
+    IO = "io"  # inputs or outputs only, so a user's buffer may stand in for it
+
+
+@attrs.frozen(kw_only=True)
+class Preprocessing:
+    """An input's contract: the network sees `(pixel - mean) * scale`, per channel."""
+
+    pixel_format: str = ""
+    mean: tuple[float, ...] = ()
+    scale: tuple[float, ...] = ()
+    frame_shape: tuple[int, ...] | None = None
+    """The image's shape, when the tensor is a camera frame with padded rows: 1 x 1 x 1 x bytes."""
+
+    @property
+    def aligned(self) -> bool:
+        return self.frame_shape is not None
+
+
+@attrs.frozen(kw_only=True)
+class Tensor(Record):
+    name: str
+    dtype: DType
+    shape: tuple[int, ...]
+    address: int | None = None
+    """None for a tensor that lives on the host only."""
+    nbytes: int = attrs.field()
+    scale: float = 1.0
+    """Always a multiplier: an input is `x * scale + zero_point`, an output `(q - zero_point) * scale`."""
+    zero_point: int = 0
+    store_mode: StoreMode = StoreMode.N1
+    role: Role = Role.INTERNAL
+    index: int = 0
+    """The position among a cascade's inputs or outputs on one device."""
+    preprocessing: Preprocessing | None = None
+    overwritten: bool = False
+    """Whether a later layer reuses the memory before the stage ends."""
+
+    @nbytes.default
+    def _dense_nbytes(self) -> int:
+        return -(-math.prod(self.shape) * self.dtype.bits // 8)
+
+
+@attrs.frozen
+class Region:
+    """A block of the compiled address space, which the runtime binds to a buffer."""
+
+    kind: RegionKind
+    address: int
+    size: int
+    aliases: tuple[int, ...] = attrs.field(default=(), kw_only=True)
+    """Further addresses at which the same block starts."""
+
+    @property
+    def end(self) -> int:
+        return self.address + self.size
+
+
+@attrs.frozen(kw_only=True)
+class Weight(Record):
+    """One named part of a stage's weights. Names may repeat."""
+
+    name: str
+    offset: int
+    size: int
+    dtype: DType | None = None
+    shape: tuple[int, ...] | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Weights(Record):
+    address: int
+    data: Blob = attrs.field(repr=False)
+    check_code: bytes = attrs.field(repr=False)
+    """The SHA-256 of `data` as the file claims it, or computed if the file has none."""
+    entries: tuple[Weight, ...] = attrs.field(default=(), repr=False)
+
+    @check_code.default
+    def _digest(self) -> bytes:
+        return hashlib.sha256(self.data).digest()
+
+    @property
+    def region(self) -> Region:
+        return Region(RegionKind.WEIGHTS, self.address, len(self.data))
+
+
+@attrs.frozen(kw_only=True)
+class Subnet(Record):
+    """A node of a stage's graph. Tensors are joined by name."""
+
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    successors: tuple[int, ...] = (END,)
+    """Indexes into `Stage.subnets`, or END. A switch has two: false, then true."""
+
+
+@attrs.frozen(kw_only=True)
+class Relocation:
+    """A DMA address field that points into an input or output."""
+
+    core: int = 0
+    group: int = 0
+    position: int
+    """Bytes from the start of the group's DMA commands."""
+    tensor: int
+    """An index into the stage's inputs followed by its outputs."""
+    offset: int = 0
+
+
+@attrs.frozen(kw_only=True)
+class StaticSubnet(Subnet):
+    program: Program | bytes = attrs.field(repr=False)
+    """Bytes where the chip frames its commands itself, as in a cvimodel."""
+    relocations: tuple[Relocation, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class DynamicSubnet(Subnet):
+    ir: Blob = attrs.field(repr=False)
+
+
+@attrs.frozen(kw_only=True)
+class Constant(Record):
+    """Data that a CPU layer keeps on the host, under the name of one of its inputs."""
+
+    name: str
+    data: Blob = attrs.field(repr=False)
+
+
+@attrs.frozen(kw_only=True)
+class CpuSubnet(Subnet):
+    """One host layer. An input that is a weight has an address in the stage's weights."""
+
+    layer: str | int
+    """A cvimodel's function name, or a bmodel's op type."""
+    params: bytes = b""
+    """A bmodel's parameters: a C struct."""
+    attributes: Mapping[str, Attribute] = attrs.field(factory=dict, converter=_read_only, hash=False)
+    """A cvimodel's parameters."""
+    constants: tuple[Constant, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class SwitchSubnet(Subnet):
+    """Branches on the first 32-bit word of its last input."""
+
+    sources: tuple[int, ...] = ()
+    """Per output, the input that it passes on."""
+    branches: tuple[bool, ...] = ()
+    """Per output, the branch that it belongs to."""
+
+
+@attrs.frozen(kw_only=True)
+class MergeSubnet(Subnet):
+    sources: tuple[tuple[int, ...], ...]
+    """Per output, the inputs of which it copies the newest."""
+
+
+@attrs.frozen(kw_only=True)
+class IrOrigin:
+    """How a dynamic IR's addresses lag behind a stage that was moved when weights were combined."""
+
+    neuron_address: int
+    weight_shift: int = 0
+
+
+@attrs.frozen(kw_only=True)
+class Stage(Record):
+    """A net compiled for one set of input shapes; a cvimodel calls it a program."""
+
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    subnets: tuple[Subnet, ...] = attrs.field(repr=False)
+    """At least one. A run starts at the first."""
+    memory: tuple[Region, ...] = ()
+    """Every region but the weights. An IO region wins over a neuron region that holds it."""
+    weights: Weights | None = None
+    dynamic: bool = False
+    """Whether the shapes are upper bounds."""
+    cores: int = 1
+    tensors: tuple[Tensor, ...] = attrs.field(default=(), repr=False)
+    """Every tensor that a cvimodel names, intermediate ones included."""
+    ir_origin: IrOrigin | None = attrs.field(default=None, repr=False)
+    profile: Blob = attrs.field(default=b"", repr=False)
+    """The compiler's estimate of each command's time, as text."""
+    tensor_locations: Blob = attrs.field(default=b"", repr=False)
+    """The compiler's tensor_location.json: each layer's commands and operands."""
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        """Every region that holds bytes, the weights first."""
+        weights = (self.weights.region,) if self.weights else ()
+        return tuple(region for region in weights + self.memory if region.size)
+
+    def locate_ir_address(self, address: int) -> int:
+        """The compiled address that an address in this stage's dynamic IR stands for."""
+        if self.ir_origin is None:
+            return address
+        neurons = [region for region in self.memory if region.kind is RegionKind.NEURONS]
+        offset = address - self.ir_origin.neuron_address
+        if 0 <= offset < sum(region.size for region in neurons):
+            return neurons[0].address + offset
+        if self.weights and self.weights.address <= address < self.weights.region.end:
+            return address + self.ir_origin.weight_shift
+        return address
+
+
+@attrs.frozen(kw_only=True)
+class Cascade:
+    """A net's place in a larger net that is split over devices and steps."""
+
+    name: str
+    device: int = 0
+    step: int = 0
+
+
+@attrs.frozen(kw_only=True)
+class Net(Record):
+    name: str
+    stages: tuple[Stage, ...]
+    address_mode: AddressMode = AddressMode.BASIC
+    cascade: Cascade | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Module(Record):
+    """A native binary embedded in the file. The library never runs it."""
+
+    name: str
+    data: Blob = attrs.field(repr=False)
+
+
+@attrs.frozen(kw_only=True)
+class ModelFile(Record):
+    format: str
+    """"bmodel" or "cvimodel"."""
+    chip: str
+    """In lower case, with aliases resolved: a file marked CV186X gives "bm1688"."""
+    nets: tuple[Net, ...]
+    devices: int = 1
+    numbered_stages: bool = False
+    """Whether users address the one net's stages by number, as a cvimodel's programs."""
+    version: str = ""
+    created: str = ""
+    kernel_module: Module | None = None
+    cpu_module: Module | None = None
