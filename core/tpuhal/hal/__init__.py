@@ -4,6 +4,7 @@ from tpuhal.hal.addresses import AddressMap, Binding
 from tpuhal.hal.backend import Backend, Chip
 from tpuhal.hal.cpu_layer import CpuCall, CpuLayer, TensorType
 from tpuhal.hal.device import Device
+from tpuhal.hal.dynamic_layer import DynamicCall, DynamicLayer
 from tpuhal.hal.engine import CommandEngine, Executable
 from tpuhal.hal.host_memory import HostMemory
 from tpuhal.hal.kernel_module import DeviceTensor, DynamicLaunch, KernelModule, StaticLaunch, Transfer
@@ -22,7 +23,9 @@ __all__ = [
     "CpuLayer",
     "Device",
     "DeviceTensor",
+    "DynamicCall",
     "DynamicLaunch",
+    "DynamicLayer",
     "Executable",
     "HostMemory",
     "KernelModule",
