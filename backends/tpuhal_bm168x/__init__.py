@@ -1,0 +1,1 @@
+"""Sophgo's BM1684X and BM1688."""

@@ -1,0 +1,79 @@
+"""The chips of the family, as data."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import attrs
+
+from tpuhal.errors import AccessError, InputError
+from tpuhal.hal import Chip
+
+TIU, GDMA = "tiu", "gdma"
+_TAGGED_GLOBAL = 1 << 39
+
+Space = Literal["global", "local", "static", "l2"]
+
+
+@attrs.frozen(kw_only=True)
+class Bm168xChip(Chip):
+    """`generation` picks this chip's side of each `[BM1684X|BM1688]` choice in the instruction tables.
+
+    `windows` gives the DMA address and size of each on-chip memory. A `tagged` chip marks a global address
+    by bit 39, and holds a region's tag in the three bits below.
+    """
+
+    generation: int
+    tagged: bool
+    global_bytes: int
+    windows: Mapping[Space, tuple[int, int]] = attrs.field(eq=False)
+    engines: tuple[str, ...] = (TIU, GDMA)
+
+    @property
+    def global_base(self) -> int:
+        """Where global memory starts, as a command holds it."""
+        return _TAGGED_GLOBAL | 1 << 32 if self.tagged else 1 << 32
+
+    def region_address(self, index: int) -> int:
+        """Region i is tag i. Without tags, regions start 16 GiB apart."""
+        regions = 8 if self.tagged else 63
+        if not 0 <= index < regions:
+            raise InputError(f"{self.name} commands reach regions 0 to {regions - 1}, not {index}")
+        return _TAGGED_GLOBAL | index << 36 if self.tagged else self.global_base + (index << 34)
+
+    def dma_address(self, space: Space, address: int) -> int:
+        """What a DMA command holds for a global address, or for an offset into an on-chip memory."""
+        return address if space == "global" else self.windows[space][0] + address
+
+    def locate(self, field: int) -> tuple[Space, int]:
+        """The inverse of `dma_address`."""
+        if field >= (_TAGGED_GLOBAL if self.tagged else self.global_base):
+            return "global", field
+        address = field & 0xFFFFFF if self.tagged else field
+        for space, (start, size) in self.windows.items():
+            if 0 <= address - start < size:
+                return space, address - start
+        raise AccessError(f"address {field:#x} lies in none of {self.name}'s memories")
+
+
+BM1684X = Bm168xChip(
+    name="bm1684x",
+    generation=0,
+    lanes=64,
+    lane_bytes=256 << 10,
+    vector_bytes=64,
+    tagged=False,
+    global_bytes=16 << 30,
+    windows={"local": (0x8000000, 16 << 20), "static": (0x9000000, 16 << 10), "l2": (0x10000000, 2 << 20)},
+)
+BM1688 = Bm168xChip(
+    name="bm1688",
+    generation=1,
+    cores=2,
+    lanes=32,
+    lane_bytes=128 << 10,
+    vector_bytes=16,
+    tagged=True,
+    global_bytes=16 << 30,
+    windows={"local": (0, 4 << 20), "static": (0x800000, 64 << 10)},
+)
+CHIPS = {chip.name: chip for chip in (BM1684X, BM1688)}

@@ -1,0 +1,84 @@
+"""The part of the command engine that a simulator and a card share: decoding, encoding and relocation."""
+
+from collections.abc import Iterator, Sequence
+
+from tpuhal import limits
+from tpuhal.errors import Error, FormatError, InputError
+from tpuhal.hal import AddressMap, CommandEngine
+from tpuhal.isa import AddressUse, Command, Program, Stream
+from tpuhal_bm168x.isa.chips import GDMA, Bm168xChip
+from tpuhal_bm168x.isa.instructions import instruction_set
+from tpuhal_bm168x.isa.tensors import round_up
+from tpuhal_bm168x.isa.transfers import tiles
+
+_STREAM_ALIGNMENT = 128
+
+
+class Bm168xEngine(CommandEngine):
+    """All but `execute`."""
+
+    def __init__(self, chip: Bm168xChip) -> None:
+        self.chip = chip
+        self.instructions = instruction_set(chip)
+
+    def decode(self, program: Program) -> list[Command]:
+        commands: list[Command] = []
+        counts: dict[tuple[int, str], int] = {}
+        for number, stream in enumerate(program.streams):
+            first = counts.get((stream.core, stream.engine), 0)
+            found = list(self._decode_stream(stream, number, first))
+            counts[stream.core, stream.engine] = first + len(found)
+            commands += found
+            limits.check("the number of commands", len(commands), limits.COMMANDS)
+        return commands
+
+    def _decode_stream(self, stream: Stream, number: int, first: int) -> Iterator[Command]:
+        if stream.engine not in self.chip.engines:
+            raise InputError(f"{self.chip.name} has engines tiu and gdma, not {stream.engine!r}")
+        data = bytes(stream.data)
+        end = len(data.rstrip(b"\0"))
+        offset, index = 0, first
+        while offset < end if stream.count is None else index - first < stream.count:
+            if offset >= len(data):
+                raise FormatError(
+                    f"a {stream.engine} stream should hold {stream.count:,} commands, but has {index - first:,}"
+                )
+            try:
+                name, layout = self.instructions.identify(stream.engine, data, offset)
+            except Error as error:
+                raise type(error)(f"{stream.engine} command {index}: {error}") from None
+            code = data[offset : offset + layout.size]
+            yield Command(name, stream.engine, layout, code, stream.core, index, number, offset)
+            offset += layout.size
+            index += 1
+
+    def encode(self, commands: Sequence[Command]) -> Program:
+        """Commands of one core and engine whose `stream` differs go into successive groups."""
+        parts: dict[tuple[int, str, int], list[bytes]] = {}
+        for command in commands:
+            parts.setdefault((command.core, command.engine, command.stream), []).append(command.data)
+        groups: dict[tuple[int, str], int] = {}
+        streams = []
+        for (core, engine, _), codes in parts.items():
+            group = groups[core, engine] = groups.get((core, engine), -1) + 1
+            data = b"".join(codes)
+            padded = data.ljust(round_up(len(data), _STREAM_ALIGNMENT), b"\0")
+            streams.append(Stream(engine, padded, core, group, len(codes)))
+        return Program(streams)
+
+    def addresses(self, command: Command) -> Sequence[AddressUse]:
+        if command.engine != GDMA:
+            return ()
+        written = ("dst", "meta") if command.name.startswith("dma.compress") else ("dst",)
+        return [
+            AddressUse(f"{operand}_addr", tile.address, operand in written, 0 if tile.sparse else tile.extent)
+            for operand, tile in tiles(self.chip, command).items()
+            if tile.space == "global"
+        ]
+
+    def region_address(self, index: int) -> int:
+        return self.chip.region_address(index)
+
+    def convert_cmd(self, command: Command, regions: AddressMap) -> bytes:
+        moved = {use.field: self.fix_gdma_addr(use.address, regions) for use in self.addresses(command)}
+        return command.layout.patch(command.data, moved) if moved else command.data

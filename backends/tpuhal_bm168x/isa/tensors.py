@@ -1,0 +1,64 @@
+"""Element types, and how tensors lie in memory."""
+
+import enum
+
+from tpuhal.errors import CommandError
+from tpuhal.numerics import DType, Rounding
+from tpuhal_bm168x.isa.chips import Bm168xChip
+
+Shape = tuple[int, int, int, int]
+Strides = tuple[int, int, int, int]
+
+PRECISIONS = (DType.I8, DType.F16, DType.F32, DType.I16, DType.I32, DType.BF16, DType.I4)
+ROUNDINGS = (
+    Rounding.HALF_EVEN,
+    Rounding.HALF_AWAY,
+    Rounding.TOWARD_ZERO,
+    Rounding.DOWN,
+    Rounding.UP,
+    Rounding.HALF_UP,
+    Rounding.HALF_DOWN,
+)
+
+
+class Packing(enum.Enum):
+    """The ways to lay out a local tensor with no strides of its own."""
+
+    ALIGNED = "each channel starts on a vector boundary"
+    COMPACT = "no gaps"
+    ROWS = "each row starts on a vector boundary"
+
+
+def element_type(chip: Bm168xChip, precision: int, signed: int = 1) -> DType:
+    """The type that a precision field and a sign bit name."""
+    if precision >= len(PRECISIONS) or (PRECISIONS[precision] is DType.I4 and not chip.generation):
+        raise CommandError(f"{chip.name} has no element type {precision}")
+    dtype = PRECISIONS[precision]
+    return dtype if signed or dtype.is_float else DType.integer(dtype.bits, signed=False)
+
+
+def precision_of(dtype: DType) -> int:
+    return PRECISIONS.index(dtype if dtype.is_float else DType.integer(dtype.bits, signed=True))
+
+
+def local_strides(chip: Bm168xChip, address: int, dtype: DType, shape: Shape, packing: Packing) -> Strides:
+    """In elements. The c stride is the step from one channel of a lane to that lane's next."""
+    _, c, h, w = shape
+    unit = 1 if packing is Packing.COMPACT else chip.vector_bytes * 8 // dtype.bits
+    row = round_up(w, unit) if packing is Packing.ROWS else w
+    channel = round_up(h * row, unit)
+    return channels_per_lane(chip, address, c) * channel, channel, row, 1
+
+
+def channels_per_lane(chip: Bm168xChip, address: int, channels: int) -> int:
+    """The channel slots that a tensor takes in each lane, counted from lane 0."""
+    return -(-(address // chip.lane_bytes % chip.lanes + channels) // chip.lanes)
+
+
+def dense_strides(shape: Shape) -> Strides:
+    _, c, h, w = shape
+    return c * h * w, h * w, w, 1
+
+
+def round_up(value: int, unit: int) -> int:
+    return -(-value // unit) * unit
