@@ -11,6 +11,8 @@ COMMAND_ELEMENTS = 1 << 31
 COMMAND_TERMS = 1 << 37
 SCRATCH_BYTES = 1 << 30
 LOOP_ITERATIONS = 100_000
+CPU_LAYER_ELEMENTS = 1 << 27
+CPU_LAYER_STEPS = 1 << 31
 
 
 def check(what: str, amount: int, limit: int) -> int:
