@@ -31,7 +31,7 @@ class HostMemory(Memory):
                 break
             address = start + -(-self._arrays[start].size // _PAGE) * _PAGE + _PAGE
         try:
-            self._arrays[address] = _zeros(size)
+            self._arrays[address] = zeros(size)
         except (OSError, MemoryError):
             return None
         bisect.insort(self._starts, address)
@@ -40,6 +40,10 @@ class HostMemory(Memory):
     def release(self, address: int) -> None:
         self._starts.remove(address)
         del self._arrays[address]
+
+    def allocation(self, address: int) -> Array | None:
+        """The bytes of the allocation that starts at this address, if one does."""
+        return self._arrays.get(address)
 
     def locate(self, address: int, size: int) -> tuple[int, Array]:
         """The address and the writable bytes of the allocation that holds this whole range."""
@@ -66,7 +70,7 @@ class HostMemory(Memory):
         self.view(destination, size)[:] = self.view(source, size)
 
 
-def _zeros(size: int) -> Array:
+def zeros(size: int) -> Array:
     # A mapping of its own is page-aligned, and goes back to the system when it is freed.
     if size < 16 * _PAGE:
         return np.zeros(size, np.uint8)

@@ -11,6 +11,12 @@ from tpuhal.errors import InputError
 
 Array = NDArray[Any]
 
+_EXTENDED: dict[str, Any] = {
+    "bf16": ml_dtypes.bfloat16,
+    "f8e4m3": ml_dtypes.float8_e4m3fn,
+    "f8e5m2": ml_dtypes.float8_e5m2,
+}
+
 
 class DType(enum.Enum):
     """An element type. 4-bit types lie two to a byte, low half first; their `numpy` type is that byte's."""
@@ -18,6 +24,8 @@ class DType(enum.Enum):
     F32 = "f32"
     F16 = "f16"
     BF16 = "bf16"
+    F8E4M3 = "f8e4m3"
+    F8E5M2 = "f8e5m2"
     I4 = "i4"
     U4 = "u4"
     I8 = "i8"
@@ -34,12 +42,13 @@ class DType(enum.Enum):
     numpy: np.dtype[Any]
 
     def __init__(self, label: str) -> None:
-        kind = label.rstrip("0123456789")
-        self.bits = int(label[len(kind) :])
+        base = label.partition("e")[0]
+        kind = base.rstrip("0123456789")
+        self.bits = int(base[len(kind) :])
         self.itemsize = max(1, self.bits // 8)
         self.is_float = kind.endswith("f")
         self.is_signed = kind != "u"
-        self.numpy = np.dtype(ml_dtypes.bfloat16 if kind == "bf" else f"{kind}{self.itemsize}")
+        self.numpy = np.dtype(_EXTENDED.get(label, f"{kind}{self.itemsize}"))
 
     def __str__(self) -> str:
         return self.value

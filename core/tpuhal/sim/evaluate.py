@@ -1,0 +1,103 @@
+"""The plain numpy meaning of each primitive. Compiled code is tested against it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tpuhal.numerics import Array
+from tpuhal.sim.expr import Expr, aligned, nodes
+from tpuhal.sim.view import Shape
+
+_TYPES: dict[str, Any] = {"int": np.int64, "bool": np.bool_, "f32": np.float32, "f64": np.float64}
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "neg": np.negative,
+    "abs": np.abs,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "not": np.logical_not,
+    "shl": np.left_shift,
+    "shr": np.right_shift,
+    "lt": np.less,
+    "le": np.less_equal,
+    "eq": np.equal,
+    "max": np.maximum,
+    "min": np.minimum,
+    "select": np.where,
+    "sqrt": np.sqrt,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "trunc": np.trunc,
+    "rint": np.rint,
+    "to_float": lambda x: x,
+    "bits": lambda x: x.view(f"i{x.itemsize}"),
+    "widen": lambda x: x.astype(np.uint16).view(np.float16),
+    "narrow": lambda x: x.astype(np.float16).view(np.uint16),
+    "bit_length": lambda x: np.searchsorted(1 << np.arange(63), x, side="right"),
+}
+
+
+def evaluate(root: Expr, shape: Shape) -> Array:
+    """The value of an expression, as an array that broadcasts to `shape`."""
+    with np.errstate(all="ignore"):
+        return _value(root, shape, {}, 0)
+
+
+def varying(body: Expr, total: Expr) -> set[Expr]:
+    """The nodes of a fold's body that change from term to term."""
+    changing = {total}
+    for node in nodes(body):
+        if node.op == "term" or (node.op != "fold" and not changing.isdisjoint(node.args)):
+            changing.add(node)
+    return changing
+
+
+def _value(node: Expr, shape: Shape, known: dict[Expr, Array], term: int) -> Array:
+    if node not in known:
+        if node.op == "fold":
+            result = _fold(node, shape, known)
+        else:
+            result = _apply(node, [_value(arg, shape, known, term) for arg in node.args], shape, term)
+        known[node] = np.asarray(result).astype(_TYPES[node.kind], copy=False)
+    return known[node]
+
+
+def _fold(node: Expr, shape: Shape, known: dict[Expr, Array]) -> Array:
+    start, total, body = node.args
+    changing = varying(body, total)
+    result = _value(start, shape, known, 0)
+    for term in range(node.value):
+        known[total] = result
+        result = _value(body, shape, known, term)
+        for stale in changing:
+            known.pop(stale, None)
+    return result
+
+
+def _apply(node: Expr, args: list[Array], shape: Shape, term: int) -> Any:
+    match node.op:
+        case "constant" | "scalar":
+            return node.value
+        case "load":
+            aligned(node, shape)
+            return node.value.read()
+        case "term":
+            return node.value[term].read()
+        case "lookup":
+            table = np.broadcast_to(node.value.read(), aligned(node, shape).shape)
+            return np.take_along_axis(table, np.broadcast_to(args[0], shape)[..., None], -1)[..., 0]
+        case "wrap":
+            return args[0] << 64 - node.value >> 64 - node.value
+        case "from_bits":
+            return (
+                args[0].astype(np.int32).view(np.float32) if node.kind == "f32" else args[0].view(np.float64)
+            )
+        case "truncate":
+            return np.clip(np.nan_to_num(args[0].astype(np.float64)), node.low, node.high)
+    return _FUNCTIONS[node.op](*args)

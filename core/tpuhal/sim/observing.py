@@ -1,0 +1,47 @@
+"""What observers are told about a command: the memory that its micro-ops touch."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from tpuhal.hal import Access, Step
+from tpuhal.isa import Command
+from tpuhal.numerics import Array
+from tpuhal.sim.ops import Host, Map, Op
+from tpuhal.sim.view import Block, View
+
+
+def describe(command: Command, core: int, waits: tuple[Command, ...], ops: Sequence[Op]) -> Step:
+    accesses = tuple(access for op in ops for access in _accesses(op))
+    return Step(command=command, core=core, waits=waits, accesses=accesses, macs=sum(op.macs for op in ops))
+
+
+def _accesses(op: Op) -> Iterator[Access]:
+    tables = [leaf.value for leaf in op.leaves if leaf.op == "lookup"] if isinstance(op, Map) else []
+    for writes, views in ((False, op.reads), (True, op.writes)):
+        for view in views:
+            space = view.block.space
+            if view.size and (space == "global" or space == "local" or space == "static"):
+                low, high = view.extent
+                yield Access(
+                    space=space,
+                    core=view.block.core,
+                    writes=writes,
+                    start=int(_address(view.block, low)),
+                    stop=int(_address(view.block, high)),
+                    dtype=view.dtype,
+                    shape=view.shape,
+                    addresses=partial(_addresses, view),
+                    exact=not isinstance(op, Host) and view not in tables,
+                )
+
+
+def _address(block: Block, offset: int | Array) -> int | Array:
+    if block.pitch:
+        return offset // block.pitch * block.lane_bytes + offset % block.pitch
+    return block.address + offset
+
+
+def _addresses(view: View) -> Array:
+    return np.asarray(_address(view.block, view.element_offsets()))

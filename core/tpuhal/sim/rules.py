@@ -1,0 +1,132 @@
+"""Rounding, saturating and flushing, as expressions. Both ways of running a command take them from here."""
+
+from tpuhal.numerics import DType, Rounding
+from tpuhal.sim.expr import (
+    Expr,
+    Operand,
+    bit_length,
+    bits,
+    clamp,
+    expression,
+    from_bits,
+    maximum,
+    minimum,
+    select,
+    to_float,
+    unary,
+)
+
+SMALLEST_NORMAL = 2.0**-126
+SIGN = -(1 << 31)
+_INFINITY = 0x7F800000
+
+
+def saturate(x: Expr, dtype: DType) -> Expr:
+    return clamp(x, *dtype.range)
+
+
+def shift_right(x: Expr, amount: Operand, rounding: Rounding = Rounding.DOWN) -> Expr:
+    """x / 2**amount, rounded. Amounts are clamped to 0 to 63."""
+    n = clamp(amount, 0, 63)
+    if rounding is Rounding.DOWN or n.high == 0:
+        return x >> n
+    negative = x >> 63 if x.low < 0 else expression(0)
+    if rounding in (Rounding.UP, Rounding.TOWARD_ZERO):
+        ceiling = ((x - 1) >> n) + 1
+        return ceiling if rounding is Rounding.UP else select(x < 0, ceiling, x >> n)
+    # Ties go up, unless 1 is taken off first. Shifting in two steps cannot overflow, as adding a half can.
+    tie_down = {
+        Rounding.HALF_UP: lambda: expression(0),
+        Rounding.HALF_DOWN: lambda: expression(-1),
+        Rounding.HALF_AWAY: lambda: negative,
+        Rounding.HALF_EVEN: lambda: (x >> n & 1) - 1,
+    }[rounding]()
+    rounded = ((x + tie_down >> n - 1) + 1) >> 1
+    return rounded if n.low > 0 else select(n > 0, rounded, x)
+
+
+def shift(x: Expr, amount: Operand, rounding: Rounding = Rounding.DOWN) -> Expr:
+    """x * 2**amount: to the left where the amount is positive, else to the right, rounded."""
+    n = expression(amount)
+    return shift_right(x << n, -n, rounding)
+
+
+def is_nan(x: Expr) -> Expr:
+    return ~x.equals(x)
+
+
+def flush(x: Expr) -> Expr:
+    """An f32 whose subnormals have become zeros of their sign."""
+    return select(abs(x) < SMALLEST_NORMAL, from_bits(bits(x) & SIGN), x)
+
+
+def multiply_flushing(a: Expr, b: Expr) -> Expr:
+    """The product of flushed f32s; zero if it is tiny once rounded to 24 bits."""
+    product = a * b
+    return select(abs((a + a) * b) < 2 * SMALLEST_NORMAL, from_bits(bits(product) & SIGN), product)
+
+
+def add_toward_zero(a: Expr, b: Expr) -> Expr:
+    """An f32 sum rounded toward zero."""
+    total = a + b
+    a_larger = abs(a) > abs(b)
+    error = select(a_larger, b, a) - (total - select(a_larger, a, b))
+    too_large = (error < 0) & (total > 0) | (error > 0) & (total < 0)
+    return from_bits(bits(total) - select(too_large, 1, 0))
+
+
+def round_whole(x: Expr, rounding: Rounding) -> Expr:
+    """A float rounded to a whole number, still as a float."""
+    if rounding is Rounding.HALF_EVEN:
+        return unary("rint", x)
+    if rounding in (Rounding.DOWN, Rounding.UP):
+        return unary("floor" if rounding is Rounding.DOWN else "ceil", x)
+    whole = unary("trunc", x)
+    if rounding is Rounding.TOWARD_ZERO:
+        return whole
+    rest = x - whole
+    up = rest > 0.5 if rounding is Rounding.HALF_DOWN else rest >= 0.5
+    down = rest < -0.5 if rounding is Rounding.HALF_UP else rest <= -0.5
+    return select(up, whole + 1, select(down, whole - 1, whole))
+
+
+def _round_magnitude(magnitude: Expr, amount: Operand, negative: Expr, rounding: Rounding) -> Expr:
+    if rounding in (Rounding.HALF_EVEN, Rounding.HALF_AWAY, Rounding.TOWARD_ZERO):
+        return shift_right(magnitude, amount, Rounding.DOWN if rounding is Rounding.TOWARD_ZERO else rounding)
+    return abs(shift_right(select(negative, -magnitude, magnitude), amount, rounding))
+
+
+def integer_to_float(x: Expr, dtype: DType, rounding: Rounding = Rounding.HALF_EVEN) -> Expr:
+    """An integer rounded once to the precision of `dtype`, as an f32."""
+    digits = {DType.F32: 24, DType.F16: 11, DType.BF16: 8}[dtype]
+    if max(-x.low, x.high) <= 1 << digits or (dtype is DType.F32 and rounding is Rounding.HALF_EVEN):
+        return to_float(x)
+    dropped = maximum(bit_length(abs(x)) - digits, 0)
+    return to_float(shift_right(x, dropped, rounding) << dropped)
+
+
+def narrow(x: Expr, dtype: DType, rounding: Rounding = Rounding.HALF_EVEN, *, nan: Operand = 0x7FFF) -> Expr:
+    """The bits of an f32 rounded to f16 or bf16 as IEEE would, with subnormals. Every NaN gives `nan`."""
+    raw = bits(x)
+    magnitude, negative, sign = minimum(raw & ~SIGN, _INFINITY), raw < 0, raw >> 16 & 0x8000
+    if dtype is DType.BF16 and rounding is Rounding.HALF_EVEN:
+        rounded = (magnitude + 0x7FFF + (magnitude >> 16 & 1)) >> 16 | sign
+    elif dtype is DType.BF16:
+        rounded = _round_magnitude(magnitude, 16, negative, rounding) | sign
+    elif rounding is Rounding.HALF_EVEN:
+        rounded = Expr("narrow", "int", (x,), DType.U16.range)
+    else:
+        # Past the largest f16, any value above its last tie rounds the same way.
+        finite = minimum(magnitude, 0x477FFFFF)
+        exponent = clamp(finite >> 23, 1, 113)
+        aligned = finite - (exponent - 1 << 23)
+        rounded = _round_magnitude(aligned, minimum(126 - exponent, 26), negative, rounding)
+        rounded = select(magnitude.equals(_INFINITY), 0x7C00, rounded) | sign
+    return select(is_nan(x), nan, rounded)
+
+
+def widen(x: Expr, dtype: DType) -> Expr:
+    """The f32 that the bits of an f32, f16 or bf16 stand for."""
+    if dtype is DType.F16:
+        return Expr("widen", "f32", (x,))
+    return from_bits(x << 32 - dtype.bits)
