@@ -1,0 +1,106 @@
+"""Layers that gather or scatter by index.
+
+Like the vendor's, they turn indices into an offset from the tensor's start. An index past its own axis
+therefore reaches a neighbouring row, and only an offset outside the whole tensor is an error.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from tpuhal import InputError
+from tpuhal.numerics import Array, DType
+from tpuhal.numerics.host_math import Budget
+from tpuhal_cpu_layers.call import Call
+
+# Operation 2 is both of the vendor's subtractions, and its maximum and minimum add to the old value.
+_UPDATES: Mapping[int, Callable[[Array, Array], Array]] = {
+    0: lambda old, new: new,
+    1: np.add,
+    2: np.subtract,
+    3: lambda old, new: old + np.where(old < new, new, old),
+    4: lambda old, new: old + np.where(new < old, new, old),
+    5: np.multiply,
+}
+
+
+def _strides(shape: Sequence[int]) -> Array:
+    return np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], np.int64)
+
+
+def _checked(call: Call, offsets: Array, count: int) -> Array:
+    outside = (offsets < 0) | (offsets >= count)
+    if outside.any():
+        raise InputError(f"CPU layer {call.name} got an index to entry {offsets[outside][0]} of {count}")
+    return offsets
+
+
+def _take(call: Call, table: Array, offsets: Array) -> Array:
+    call.reserve(*offsets.shape, *table.shape[1:])
+    return table.take(_checked(call, offsets, len(table)), axis=0)
+
+
+def embedding(call: Call) -> list[Array]:
+    indices = call.typed(0, DType.I16, DType.U16, DType.I32, DType.U32)
+    table = call.typed(1, DType.I8, DType.BF16, DType.I16, DType.U16, rank=4)
+    return [_take(call, table.reshape(-1, table.shape[1]), indices.astype(np.int64))]
+
+
+def gather_elements(call: Call) -> list[Array]:
+    x = call.floats(0)
+    indices = call.words(1, DType.I32, rank=x.ndim, empty=True)
+    position = list(np.indices(indices.shape, sparse=True))
+    position[call.integer("axis", 0, x.ndim - 1) if x.ndim > 1 else 0] = indices.astype(np.int64)
+    offsets = sum(at * stride for at, stride in zip(position, _strides(x.shape), strict=True))
+    return [_take(call, x.ravel(), np.asarray(offsets))]
+
+
+def _gather_slices(call: Call, indices: Array, *, strides_skip_batch: bool) -> list[Array]:
+    x = call.floats(0)
+    batch_dims, depth = call.integer("batch_dims", 0, indices.ndim - 1), indices.shape[-1]
+    addressed = batch_dims + depth
+    call.require(0 < depth <= x.ndim - batch_dims, f"cannot index {addressed} axes of {x.ndim}")
+    batch = indices.shape[:batch_dims] + (1,) * (indices.ndim - 1 - batch_dims)
+    starts = np.arange(math.prod(batch)).reshape(batch) * math.prod(x.shape[batch_dims:addressed])
+    strides = _strides(x.shape[batch_dims:addressed] if strides_skip_batch else x.shape[:depth])
+    return [_take(call, x.reshape(-1, *x.shape[addressed:]), np.asarray(starts + indices @ strides))]
+
+
+def gather_nd(call: Call) -> list[Array]:
+    """A bmodel's form. With batch axes, the vendor still takes its strides from the tensor's first axes."""
+    return _gather_slices(call, call.words(1, DType.I32, empty=True), strides_skip_batch=False)
+
+
+def gather_nd_padded(call: Call) -> list[Array]:
+    """A cvimodel's form, where shapes are padded to four axes and a parameter tells the real rank."""
+    indices = call.words(1, DType.I32)
+    rank = call.integer("indice_dims", 1, indices.ndim)
+    return _gather_slices(call, call.leading(indices, *indices.shape[:rank]), strides_skip_batch=True)
+
+
+def _rounds(offsets: Array) -> list[Array]:
+    """Group updates so that no group meets a place twice, and each place gets its updates in order."""
+    order = np.argsort(offsets, kind="stable")
+    ordered = offsets[order]
+    repeat = np.arange(order.size) - np.searchsorted(ordered, ordered)
+    sizes = np.bincount(repeat)
+    budget = Budget("tensor_scatter")
+    for size in sizes:
+        budget.spend(int(size))
+    return np.split(order[np.argsort(repeat, kind="stable")], np.cumsum(sizes)[:-1])
+
+
+def scatter(call: Call) -> list[Array]:
+    dtype = call.choice("dtype", {0: DType.F32, 6: DType.I32})
+    update = call.choice("operation", _UPDATES)
+    result = call.words(0, dtype).copy()
+    indices = call.words(1, DType.I32, empty=True)
+    depth = indices.shape[-1]
+    call.require(0 < depth <= result.ndim, f"cannot index {depth} axes of {result.ndim}")
+    rows = result.reshape(math.prod(result.shape[:depth]), -1)
+    offsets = _checked(call, np.ravel(indices @ _strides(result.shape[:depth])), len(rows))
+    updates = call.leading(call.words(2, dtype, empty=True), offsets.size, rows.shape[1])
+    for chosen in _rounds(offsets):
+        rows[offsets[chosen]] = update(rows[offsets[chosen]], updates[chosen])
+    return [result]
