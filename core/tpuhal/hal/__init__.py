@@ -7,9 +7,10 @@ from tpuhal.hal.device import Device
 from tpuhal.hal.dynamic_layer import DynamicCall, DynamicLayer
 from tpuhal.hal.engine import CommandEngine, Executable
 from tpuhal.hal.host_memory import HostMemory
-from tpuhal.hal.kernel_module import DeviceTensor, DynamicLaunch, KernelModule, StaticLaunch, Transfer
+from tpuhal.hal.kernel_module import DynamicLaunch, KernelModule, StaticLaunch
 from tpuhal.hal.memory import Buffer, Memory
-from tpuhal.hal.observer import Access, Observer, Step, SubnetRun
+from tpuhal.hal.observer import Access, Observer, StageRun, Step, SubnetRun
+from tpuhal.hal.tensor import DeviceTensor
 
 __all__ = [
     "Access",
@@ -31,9 +32,9 @@ __all__ = [
     "KernelModule",
     "Memory",
     "Observer",
+    "StageRun",
     "StaticLaunch",
     "Step",
     "SubnetRun",
     "TensorType",
-    "Transfer",
 ]

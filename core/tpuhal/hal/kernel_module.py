@@ -1,6 +1,5 @@
 """The kernel module: the functions that a chip's firmware offers to the runtime."""
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -11,53 +10,31 @@ from tpuhal.hal.addresses import AddressMap
 from tpuhal.hal.engine import Executable
 from tpuhal.hal.memory import Buffer
 from tpuhal.hal.observer import Observer
-from tpuhal.numerics import Array, DType
+from tpuhal.hal.tensor import DeviceTensor
 
 if TYPE_CHECKING:
     from tpuhal.hal.device import Device
 
 
-@attrs.frozen
-class DeviceTensor:
-    """A tensor at the start of a buffer, in row-major order."""
-
-    buffer: Buffer
-    dtype: DType
-    shape: tuple[int, ...] = attrs.field(converter=tuple)
-
-    @property
-    def nbytes(self) -> int:
-        return self.dtype.nbytes(math.prod(self.shape))
-
-    def numpy(self) -> Array:
-        """A copy on the host. 4-bit tensors come as flat packed bytes."""
-        values = self.buffer.memory.read(self.buffer[: self.nbytes]).view(self.dtype.numpy)
-        return values if self.dtype.bits < 8 else values.reshape(self.shape)
-
-
-@attrs.frozen
-class Transfer:
-    """A tensor that the caller holds in `user` and the commands expect in `compiled`."""
-
-    user: Buffer
-    compiled: Buffer
-
-
 @attrs.frozen(kw_only=True)
 class StaticLaunch:
-    """`code` holds the converted program's streams in device memory, in their order; None for an empty one."""
+    """A converted program, and its tensors, which already lie where the commands expect them.
+
+    `code` holds each of the program's streams in device memory, or None for an empty one. The streams of one
+    core and engine lie back to back.
+    """
 
     executable: Executable
     code: tuple[Buffer | None, ...] = ()
-    inputs: tuple[Transfer, ...] = ()
-    outputs: tuple[Transfer, ...] = ()
+    inputs: tuple[DeviceTensor, ...] = ()
+    outputs: tuple[DeviceTensor, ...] = ()
 
 
 @attrs.frozen(kw_only=True)
 class DynamicLaunch:
     """Layer-level IR, and tensors in the subnet's order. Outputs have their largest shapes.
 
-    A weight's address in the IR, plus `weight_offset`, is a compiled address.
+    `regions` binds the addresses that the IR holds.
     """
 
     ir: bytes = attrs.field(repr=False)
@@ -65,7 +42,6 @@ class DynamicLaunch:
     outputs: tuple[DeviceTensor, ...]
     regions: AddressMap
     cores: tuple[int, ...] = (0,)
-    weight_offset: int = 0
 
 
 class KernelModule:
@@ -78,11 +54,7 @@ class KernelModule:
         self.device = device
 
     def launch_static(self, launch: StaticLaunch, *, observers: Sequence[Observer] = ()) -> None:
-        for tensor in launch.inputs:
-            self.move(tensor.compiled, tensor.user)
         self.device.engine.execute(launch.executable, observers=observers)
-        for tensor in launch.outputs:
-            self.move(tensor.user, tensor.compiled)
 
     def check_dynamic(self, ir: bytes, inputs: int, outputs: int) -> None:
         """Raise the error that names a part of the IR that cannot run, without running it."""
@@ -97,8 +69,9 @@ class KernelModule:
         raise UnsupportedError(f"this {self.device.chip.name} backend cannot run dynamic subnets")
 
     def move(self, destination: Buffer, source: Buffer) -> None:
+        """Copy `source` to the start of `destination`. Either may lie in another memory than the device's."""
         if destination.address != source.address or destination.memory is not source.memory:
-            self.device.memory.copy(destination, source)
+            destination.memory.copy(destination, source)
 
     def close(self) -> None:
         """Unload the firmware."""

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Literal
 import attrs
 
 from tpuhal.hal.addresses import AddressMap
+from tpuhal.hal.tensor import DeviceTensor
 from tpuhal.isa import Command
 from tpuhal.numerics import Array, DType
 
 if TYPE_CHECKING:
     from tpuhal.hal.device import Device
-    from tpuhal.hal.kernel_module import DeviceTensor
+    from tpuhal.hal.kernel_module import DynamicLaunch, StaticLaunch
 
 
 @attrs.frozen(kw_only=True)
@@ -48,21 +49,44 @@ class Step:
 
 
 @attrs.frozen(kw_only=True)
-class SubnetRun:
-    """One subnet of a launch. `kind` is "static", "dynamic", "cpu", "switch" or "merge"."""
+class StageRun:
+    """One launch of a stage. Each net of a cascade has its own.
+
+    `regions` turns the compiled addresses of the model file into buffers. Tensors are valid during the call
+    only, and outputs have their real shapes once they have been computed.
+    """
 
     device: "Device"
     net: str
     stage: int
-    subnet: int
-    kind: str
+    cores: tuple[int, ...]
     regions: AddressMap
-    inputs: Mapping[str, "DeviceTensor"]
-    outputs: Mapping[str, "DeviceTensor"]
+    inputs: Mapping[str, DeviceTensor]
+    outputs: Mapping[str, DeviceTensor]
+
+
+@attrs.frozen(kw_only=True)
+class SubnetRun(StageRun):
+    """One subnet of a launch, with its own tensors.
+
+    `function` names the kernel module's function, which gets `arguments`, or else the CPU layer.
+    """
+
+    subnet: int
+    kind: Literal["static", "dynamic", "cpu", "switch", "merge"]
+    function: str = ""
+    arguments: "StaticLaunch | DynamicLaunch | None" = attrs.field(default=None, repr=False)
 
 
 class Observer:
-    """Override what you need. Calls come from the thread that runs the model, and an exception ends the run."""
+    """Override what you need. Calls come from the thread that runs the model, and an exception ends the run.
+
+    Only an observer that overrides a command method makes the engine run command by command.
+    """
+
+    def before_stage(self, run: StageRun) -> None: ...
+
+    def after_stage(self, run: StageRun) -> None: ...
 
     def before_subnet(self, run: SubnetRun) -> None: ...
 

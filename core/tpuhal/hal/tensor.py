@@ -1,0 +1,97 @@
+"""Tensors that live in a device's memory."""
+
+import math
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from tpuhal.errors import InputError
+from tpuhal.hal.memory import Buffer, Memory
+from tpuhal.numerics import Array, DType
+
+
+@attrs.frozen
+class DeviceTensor:
+    """A tensor at the start of a buffer, in row-major order.
+
+    With an `interleave` of 4, the 4N store mode, each four batch items lie element by element together.
+    """
+
+    buffer: Buffer
+    dtype: DType
+    shape: tuple[int, ...] = attrs.field(converter=tuple)
+    interleave: int = attrs.field(default=1, kw_only=True)
+
+    @classmethod
+    def allocate(
+        cls, memory: Memory, dtype: DType, shape: Sequence[int], *, interleave: int = 1
+    ) -> "DeviceTensor":
+        """A tensor in a new buffer, which is the caller's to free."""
+        size = cls.size_of(dtype, shape, interleave=interleave)
+        return cls(memory.allocate(size or 1), dtype, tuple(shape), interleave=interleave)
+
+    @staticmethod
+    def size_of(dtype: DType, shape: Sequence[int], *, interleave: int = 1) -> int:
+        """The bytes that such a tensor takes."""
+        if interleave == 1:
+            return dtype.nbytes(math.prod(shape))
+        if interleave != 4 or dtype.bits != 8 or not shape:
+            raise InputError(
+                f"{dtype}{list(shape)} cannot be stored as {interleave}N: use 1N, or 4N for a batch of 8-bit items"
+            )
+        return -(-shape[0] // 4) * 4 * math.prod(shape[1:])
+
+    @property
+    def nbytes(self) -> int:
+        return self.size_of(self.dtype, self.shape, interleave=self.interleave)
+
+    def __getitem__(self, rows: int | slice) -> "DeviceTensor":
+        """An item, or a plain slice, of the first axis. It shares this tensor's memory."""
+        row_bits = math.prod(self.shape[1:]) * self.dtype.bits
+        if not self.shape or self.interleave != 1 or row_bits % 8:
+            raise InputError("only a 1N tensor whose rows are whole bytes can be cut")
+        cut = rows if isinstance(rows, slice) else slice(rows, rows + 1)
+        start, stop = cut.start or 0, self.shape[0] if cut.stop is None else cut.stop
+        if cut.step not in (None, 1) or not 0 <= start <= stop <= self.shape[0]:
+            raise InputError(f"cannot take {rows!r} of {self.shape[0]} rows; count from 0, with no step")
+        shape = (stop - start, *self.shape[1:]) if cut is rows else self.shape[1:]
+        return DeviceTensor(self.buffer[start * row_bits // 8 : stop * row_bits // 8], self.dtype, shape)
+
+    def reshape(self, shape: Sequence[int]) -> "DeviceTensor":
+        """The start of the same buffer, under another shape."""
+        tensor = DeviceTensor(self.buffer, self.dtype, tuple(shape), interleave=self.interleave)
+        if min(shape, default=0) < 0 or tensor.nbytes > self.buffer.size:
+            raise InputError(f"{self.dtype}{list(shape)} does not fit a buffer of {self.buffer.size:,} bytes")
+        return tensor
+
+    def numpy(self) -> Array:
+        """A copy on the host. Each 4-bit element takes a byte there."""
+        values = self.buffer.memory.read(self.buffer[: self.nbytes]).view(self.dtype.numpy)
+        if self.dtype.bits < 8:
+            values = np.stack([values << 4 >> 4, values >> 4], axis=-1).ravel()[: math.prod(self.shape)]
+        elif self.interleave != 1:
+            item = math.prod(self.shape[1:])
+            values = values.reshape(-(-self.shape[0] // 4), item, 4).swapaxes(1, 2).ravel()
+            values = values[: self.shape[0] * item]
+        return values.reshape(self.shape)
+
+    def write(self, values: Array) -> None:
+        """Store an array of this tensor's type and element count. To write at an offset, cut the tensor first."""
+        count = math.prod(self.shape)
+        if not isinstance(values, np.ndarray):
+            raise InputError(f"a device tensor is written from a numpy array, not {type(values).__name__}")
+        if values.dtype.type is not self.dtype.numpy.type or values.size != count:
+            raise InputError(
+                f"cannot write {values.dtype}{list(values.shape)} to {self.dtype.numpy}{list(self.shape)}"
+            )
+        if self.dtype.bits < 8:
+            halves = np.pad(values.ravel(), (0, count % 2)).view(np.uint8)
+            values = halves[::2] & 15 | halves[1::2] << 4
+        elif self.interleave != 1:
+            padded = np.pad(values.ravel(), (0, self.nbytes - count))
+            values = padded.reshape(-(-self.shape[0] // 4), 4, math.prod(self.shape[1:])).swapaxes(1, 2)
+        self.buffer.write(values)
+
+    def free(self) -> None:
+        self.buffer.free()
