@@ -9,12 +9,15 @@ from __future__ import annotations
 
 import enum
 import hashlib
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import attrs
+
+from tpuhal.errors import FormatError, InputError
 
 if TYPE_CHECKING:
     from tpuhal.isa import Program
@@ -33,9 +36,14 @@ def _read_only(values: Mapping[str, Any]) -> Mapping[str, Any]:
     return MappingProxyType(dict(values))
 
 
+def _some(items: Iterable[str], limit: int = 8) -> str:
+    listed = list(itertools.islice(items, limit + 1))
+    return ", ".join(listed[:limit] + ["..."] * (len(listed) > limit))
+
+
 @attrs.frozen(kw_only=True)
 class Record:
-    extra: Mapping[str, Any] = attrs.field(factory=dict, converter=_read_only, repr=False, hash=False)
+    extra: Mapping[str, Any] = attrs.field(factory=dict, converter=_read_only, repr=False, eq=False)
 
 
 class AddressMode(enum.IntEnum):
@@ -111,7 +119,7 @@ class Tensor(Record):
 
     @nbytes.default
     def _dense_nbytes(self) -> int:
-        return -(-math.prod(self.shape) * self.dtype.bits // 8)
+        return self.dtype.nbytes(math.prod(self.shape))
 
 
 @attrs.frozen
@@ -156,6 +164,25 @@ class Weights(Record):
     def region(self) -> Region:
         return Region(RegionKind.WEIGHTS, self.address, len(self.data))
 
+    def find(self, key: str | int) -> Weight:
+        """The part with this name, or the one that starts at this offset."""
+        found = {(part.offset, part.size): part for part in self.entries if key in (part.name, part.offset)}
+        if not found:
+            known = _some(f"{part.name!r} at {part.offset}" for part in self.entries) or "no named weights"
+            raise InputError(f"no weight {key!r}; the stage has {known}")
+        if len(found) > 1 and isinstance(key, str):
+            offsets = _some(str(offset) for offset, _ in found)
+            raise InputError(f"{len(found)} weights are named {key!r}; give one's offset: {offsets}")
+        part = max(found.values(), key=lambda part: part.size)
+        if part.offset + part.size > len(self.data):
+            raise FormatError(f"weight {part.name!r} ends past the {len(self.data):,} bytes of weights")
+        return part
+
+    def read(self, key: str | int) -> Blob:
+        """A part's bytes, in the order and compression that the compiler chose."""
+        part = self.find(key)
+        return memoryview(self.data)[part.offset : part.offset + part.size]
+
 
 @attrs.frozen(kw_only=True)
 class Subnet(Record):
@@ -182,8 +209,8 @@ class Relocation:
 
 @attrs.frozen(kw_only=True)
 class StaticSubnet(Subnet):
-    program: Program | bytes = attrs.field(repr=False)
-    """Bytes where the chip frames its commands itself, as in a cvimodel."""
+    program: Program = attrs.field(repr=False)
+    """A bmodel's has counted "tiu" and "gdma" streams; a cvimodel's has one stream of framed commands."""
     relocations: tuple[Relocation, ...] = ()
 
 
@@ -255,6 +282,8 @@ class Stage(Record):
     """Every tensor that a cvimodel names, intermediate ones included."""
     ir_origin: IrOrigin | None = attrs.field(default=None, repr=False)
     profile: Blob = attrs.field(default=b"", repr=False)
+    """The compiler's log of layers, their tensors and their commands' ids, as text."""
+    statistics: Blob = attrs.field(default=b"", repr=False)
     """The compiler's estimate of each command's time, as text."""
     tensor_locations: Blob = attrs.field(default=b"", repr=False)
     """The compiler's tensor_location.json: each layer's commands and operands."""
@@ -294,6 +323,11 @@ class Net(Record):
     address_mode: AddressMode = AddressMode.BASIC
     cascade: Cascade | None = None
 
+    def stage(self, index: int) -> Stage:
+        if not 0 <= index < len(self.stages):
+            raise InputError(f"net {self.name!r} has no stage {index}; it has 0 to {len(self.stages) - 1}")
+        return self.stages[index]
+
 
 @attrs.frozen(kw_only=True)
 class Module(Record):
@@ -306,7 +340,7 @@ class Module(Record):
 @attrs.frozen(kw_only=True)
 class ModelFile(Record):
     format: str
-    """"bmodel" or "cvimodel"."""
+    """The name of a registered format: "bmodel" or "cvimodel" are built in."""
     chip: str
     """In lower case, with aliases resolved: a file marked CV186X gives "bm1688"."""
     nets: tuple[Net, ...]
@@ -317,3 +351,10 @@ class ModelFile(Record):
     created: str = ""
     kernel_module: Module | None = None
     cpu_module: Module | None = None
+
+    def net(self, key: str | int) -> Net:
+        """The net with this name or index."""
+        for index, net in enumerate(self.nets):
+            if key in (net.name, index):
+                return net
+        raise InputError(f"no net {key!r}; the file has {_some(repr(net.name) for net in self.nets)}")
