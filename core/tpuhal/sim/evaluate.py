@@ -62,6 +62,8 @@ def _value(node: Expr, shape: Shape, known: dict[Expr, Array], term: int) -> Arr
     if node not in known:
         if node.op == "fold":
             result = _fold(node, shape, known)
+        elif node.value == "rare" and not _value(node.args[0], shape, known, term).any():
+            result = _value(node.args[2], shape, known, term)
         else:
             result = _apply(node, [_value(arg, shape, known, term) for arg in node.args], shape, term)
         known[node] = np.asarray(result).astype(_TYPES[node.kind], copy=False)

@@ -220,6 +220,13 @@ def select(condition: Expr, yes: Operand, no: Operand) -> Expr:
     return Expr("select", a.kind, (condition, a, b), (a.low, a.high, b.low, b.high))
 
 
+def rarely(condition: Expr, yes: Operand, no: Operand) -> Expr:
+    """As `select`, where the condition seldom holds: `yes` need not be computed until it does."""
+    chosen = select(condition, yes, no)
+    chosen.value = "rare"
+    return chosen
+
+
 def maximum(x: Operand, y: Operand) -> Expr:
     """`x` where it is greater, else `y`."""
     a, b = _pair(x, y)

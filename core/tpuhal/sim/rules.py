@@ -125,6 +125,14 @@ def narrow(x: Expr, dtype: DType, rounding: Rounding = Rounding.HALF_EVEN, *, na
     return select(is_nan(x), nan, rounded)
 
 
+def round_float(x: Expr, dtype: DType) -> Expr:
+    """An f32 rounded to the nearest f16 or bf16, still as an f32. A NaN must come from that type's arithmetic."""
+    if dtype is DType.F16:
+        return widen(Expr("narrow", "int", (x,), DType.U16.range), dtype)
+    raw = bits(x)
+    return from_bits(raw + 0x7FFF + (raw >> 16 & 1) & -0x10000)
+
+
 def widen(x: Expr, dtype: DType) -> Expr:
     """The f32 that the bits of an f32, f16 or bf16 stand for."""
     if dtype is DType.F16:
