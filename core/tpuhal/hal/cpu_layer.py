@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 
+from tpuhal.hal.tensor import as_shape
 from tpuhal.numerics import Array, DType
 
 
@@ -13,7 +14,7 @@ class TensorType:
     """What a model declares for a tensor. A dynamic tensor's `shape` is its largest."""
 
     dtype: DType
-    shape: tuple[int, ...] = attrs.field(converter=tuple)
+    shape: tuple[int, ...] = attrs.field(converter=as_shape)
     scale: float = 1.0
     zero_point: int = 0
 
@@ -27,6 +28,7 @@ class CpuCall:
 
     inputs: tuple[Array, ...]
     outputs: tuple[TensorType, ...]
+    input_names: tuple[str, ...] = ()
     parameters: Mapping[str, Any] = attrs.field(factory=dict)
     raw_parameters: bytes = b""
 

@@ -45,7 +45,7 @@ class DynamicLaunch:
 
 
 class KernelModule:
-    """These defaults suit a simulator, which never runs a model's embedded firmware. The caller holds the cores."""
+    """The defaults suit a simulator, which never runs embedded firmware. The caller holds the cores."""
 
     static_function = "launch_static"
     dynamic_function = "launch_dynamic"

@@ -38,7 +38,7 @@ class Access:
 class Step:
     """A converted command as it runs on `core`.
 
-    `waits` are the commands of other engines and cores that must have finished; an engine runs its own in order.
+    `waits` are the commands of other engines and cores that must have finished. Its own engine keeps order.
     """
 
     command: Command

@@ -11,6 +11,10 @@ from tpuhal.hal.memory import Buffer, Memory
 from tpuhal.numerics import Array, DType
 
 
+def as_shape(sizes: Sequence[int]) -> tuple[int, ...]:
+    return tuple(sizes)
+
+
 @attrs.frozen
 class DeviceTensor:
     """A tensor at the start of a buffer, in row-major order.
@@ -20,7 +24,7 @@ class DeviceTensor:
 
     buffer: Buffer
     dtype: DType
-    shape: tuple[int, ...] = attrs.field(converter=tuple)
+    shape: tuple[int, ...] = attrs.field(converter=as_shape)
     interleave: int = attrs.field(default=1, kw_only=True)
 
     @classmethod
@@ -29,7 +33,7 @@ class DeviceTensor:
     ) -> "DeviceTensor":
         """A tensor in a new buffer, which is the caller's to free."""
         size = cls.size_of(dtype, shape, interleave=interleave)
-        return cls(memory.allocate(size or 1), dtype, tuple(shape), interleave=interleave)
+        return cls(memory.allocate(size or 1), dtype, shape, interleave=interleave)
 
     @staticmethod
     def size_of(dtype: DType, shape: Sequence[int], *, interleave: int = 1) -> int:
@@ -38,7 +42,7 @@ class DeviceTensor:
             return dtype.nbytes(math.prod(shape))
         if interleave != 4 or dtype.bits != 8 or not shape:
             raise InputError(
-                f"{dtype}{list(shape)} cannot be stored as {interleave}N: use 1N, or 4N for a batch of 8-bit items"
+                f"{dtype}{list(shape)} cannot be stored as {interleave}N: use 1N, or 4N for 8-bit batches"
             )
         return -(-shape[0] // 4) * 4 * math.prod(shape[1:])
 
@@ -60,7 +64,7 @@ class DeviceTensor:
 
     def reshape(self, shape: Sequence[int]) -> "DeviceTensor":
         """The start of the same buffer, under another shape."""
-        tensor = DeviceTensor(self.buffer, self.dtype, tuple(shape), interleave=self.interleave)
+        tensor = DeviceTensor(self.buffer, self.dtype, shape, interleave=self.interleave)
         if min(shape, default=0) < 0 or tensor.nbytes > self.buffer.size:
             raise InputError(f"{self.dtype}{list(shape)} does not fit a buffer of {self.buffer.size:,} bytes")
         return tensor
@@ -77,7 +81,7 @@ class DeviceTensor:
         return values.reshape(self.shape)
 
     def write(self, values: Array) -> None:
-        """Store an array of this tensor's type and element count. To write at an offset, cut the tensor first."""
+        """Store an array of this type and element count. To write at an offset, cut the tensor first."""
         count = math.prod(self.shape)
         if not isinstance(values, np.ndarray):
             raise InputError(f"a device tensor is written from a numpy array, not {type(values).__name__}")

@@ -1,0 +1,23 @@
+"""The runtime that every backend and model format shares."""
+
+from tpuhal.runtime.loading import load
+from tpuhal.runtime.model import Model
+from tpuhal.runtime.plan import PlanEntry, PreloadPlan
+from tpuhal.runtime.recorder import Recorder, SubnetRecord
+from tpuhal.runtime.stage import Problem
+from tpuhal.runtime.transfers import Copy, all_reduce, copy_parallel, read_parallel, write_parallel
+
+__all__ = [
+    "Copy",
+    "Model",
+    "PlanEntry",
+    "PreloadPlan",
+    "Problem",
+    "Recorder",
+    "SubnetRecord",
+    "all_reduce",
+    "copy_parallel",
+    "load",
+    "read_parallel",
+    "write_parallel",
+]

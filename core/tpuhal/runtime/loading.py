@@ -1,0 +1,135 @@
+"""Puts a model file on devices."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Literal
+
+from tpuhal import formats, limits, registry
+from tpuhal.errors import BackendError, DeviceError, InputError
+from tpuhal.files import PathLike
+from tpuhal.formats import ModelFile, RegionKind
+from tpuhal.hal import Device, KernelModule
+from tpuhal.runtime.cascade import CascadeNet, Member
+from tpuhal.runtime.model import Model
+from tpuhal.runtime.net import LoadedNet, PlainNet
+from tpuhal.runtime.shared_memory import shared_memory
+from tpuhal.runtime.site import Site
+from tpuhal.runtime.stage import LoadedStage
+
+
+def load(
+    source: PathLike | bytes | ModelFile,
+    *,
+    device: Device | str | Sequence[Device | str] | None = None,
+    neurons: Literal["shared", "per-stage"] | None = None,
+    weights: Literal["resident", "per-launch"] = "resident",
+    max_iterations: int = limits.LOOP_ITERATIONS,
+    decrypt: Callable[[bytes], bytes] | None = None,
+) -> Model:
+    """Load a model from a file, a context directory, bytes or a ModelFile.
+
+    `device` is an open device, a backend's name, or a list of them for a cascade; by default, the simulator
+    of the model's chip. The model closes the devices that it opened.
+
+    "shared" `neurons` come from one pool per device; "per-stage" ones are allocated at the first launch on
+    each set of cores, so that cores can work side by side. Chips with one core default to the pool.
+    "per-launch" `weights` stay on the device only during a launch, for models that do not fit together.
+    No subnet of a loop may run more than `max_iterations` times in one launch.
+    """
+    if neurons not in (None, "shared", "per-stage"):
+        raise InputError(f"neurons must be 'shared' or 'per-stage', not {neurons!r}")
+    if weights not in ("resident", "per-launch"):
+        raise InputError(f"weights must be 'resident' or 'per-launch', not {weights!r}")
+    if not isinstance(max_iterations, int) or max_iterations < 1:
+        raise InputError(f"max_iterations must be a positive integer, not {max_iterations!r}")
+    file = source if isinstance(source, ModelFile) else formats.read(source, decrypt=decrypt)
+    with ExitStack() as resources:
+        sites = [
+            Site(
+                device=opened,
+                module=_load_module(file, opened, resources),
+                shared=shared_memory(opened),
+                share_neurons=opened.chip.cores == 1 if neurons is None else neurons == "shared",
+                resident_weights=weights == "resident",
+                max_iterations=max_iterations,
+            )
+            for opened in _devices(file, device, resources)
+        ]
+        nets = _load_nets(file, sites, resources)
+        return Model(file, sites, nets, resources.pop_all())
+
+
+def _devices(file: ModelFile, wanted: object, resources: ExitStack) -> list[Device]:
+    if wanted is None:
+        wanted = registry.find_simulator(file.chip).name
+    if isinstance(wanted, str):
+        wanted = [wanted] * limits.check("the model's device count", max(file.devices, 1), limits.DEVICES)
+    elif isinstance(wanted, Device):
+        wanted = [wanted]
+    if (
+        not isinstance(wanted, list | tuple)
+        or not wanted
+        or not all(isinstance(w, Device | str) for w in wanted)
+    ):
+        raise InputError(f"device must be an open device, a backend's name or a list of them, not {wanted!r}")
+    devices = []
+    for item in wanted:
+        if isinstance(item, str):
+            _check_chip(file, registry.find_backend(item).chip, f"backend {item}")
+            devices.append(resources.enter_context(registry.open_device(item)))
+        elif item.closed:
+            raise DeviceError("the device is closed")
+        else:
+            _check_chip(file, item.chip.name, "the device")
+            devices.append(item)
+    return devices
+
+
+def _check_chip(file: ModelFile, chip: str, what: str) -> None:
+    if chip == file.chip:
+        return
+    fitting = [backend for backend in registry.list_backends() if backend.runs(file.chip)]
+    if not any(backend.chip == chip for backend in fitting):
+        advice = f"use {' or '.join(b.name for b in fitting)}" if fitting else "no installed backend runs it"
+        raise BackendError(f"the model is for {file.chip!r}, but {what} is a {chip}; {advice}")
+
+
+def _load_module(file: ModelFile, device: Device, resources: ExitStack) -> KernelModule:
+    module = device.load_module(file.kernel_module.data if file.kernel_module else b"")
+    resources.callback(lambda: None if device.closed else module.close())
+    return module
+
+
+def _load_nets(file: ModelFile, sites: Sequence[Site], resources: ExitStack) -> list[LoadedNet]:
+    """The nets in the file's order, with each cascade in the place of its first part."""
+    entries: list[PlainNet | str] = []
+    cascades: dict[str, list[Member]] = {}
+    parts: list[LoadedStage] = []
+    for net in file.nets:
+        site = sites[net.cascade.device % len(sites) if net.cascade else 0]
+        plain = PlainNet(net, [LoadedStage(site, net.name, *numbered) for numbered in enumerate(net.stages)])
+        parts += plain.parts
+        if net.cascade is None:
+            entries.append(plain)
+        else:
+            if net.cascade.name not in cascades:
+                entries.append(net.cascade.name)
+            cascades.setdefault(net.cascade.name, []).append(Member(plain, net.cascade, site))
+    _load_stages([part for part in parts if part.planned], resources)
+    return [
+        CascadeNet(entry, cascades[entry], resources) if isinstance(entry, str) else entry
+        for entry in entries
+    ]
+
+
+def _load_stages(parts: Sequence[LoadedStage], resources: ExitStack) -> None:
+    # Sizing the neuron pool for the largest stage first lets all the others share its blocks.
+    largest: dict[tuple[Site, int], int] = {}
+    for part in parts:
+        blocks = [region.size for region in part.plan.regions if region.kind is RegionKind.NEURONS]
+        for position, size in enumerate(blocks if part.site.share_neurons else ()):
+            largest[part.site, position] = max(size, largest.get((part.site, position), 0))
+    for (site, position), size in largest.items():
+        resources.enter_context(site.shared.neurons(position, size))
+    for part in parts:
+        part.load(resources)

@@ -1,0 +1,190 @@
+"""A model that is loaded on its devices."""
+
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from numbers import Integral
+from typing import Any, TypeVar
+
+import attrs
+
+from tpuhal.errors import FormatError, InputError
+from tpuhal.formats import ModelFile, Net, Stage
+from tpuhal.hal import Device, DeviceTensor, Memory, Observer
+from tpuhal.numerics import Array
+from tpuhal.runtime.arguments import Request, check_observers, match_inputs, match_outputs, suggestion
+from tpuhal.runtime.arrays import dequantized, to_tensor_type
+from tpuhal.runtime.net import LoadedNet, PlainNet
+from tpuhal.runtime.plan import PreloadPlan
+from tpuhal.runtime.shared_memory import release
+from tpuhal.runtime.site import Site
+from tpuhal.runtime.stage import Problem
+
+Inputs = Mapping[str, Any] | Sequence[Any]
+Outputs = Mapping[str, DeviceTensor] | Sequence[DeviceTensor | None]
+NetKey = str | int | None
+
+_Self = TypeVar("_Self", bound="Model")
+
+
+class Model:
+    """What `tpuhal.load` returns. Any number of threads may run it.
+
+    Everywhere, `net` is a name or an index, the first net by default. For a cvimodel an index is a program.
+    """
+
+    def __init__(
+        self, file: ModelFile, sites: Sequence[Site], nets: Sequence[LoadedNet], resources: ExitStack
+    ) -> None:
+        self._file = file
+        self._sites = tuple(sites)
+        self._memories = tuple(site.device.memory for site in sites)
+        self._nets = tuple(nets)
+        self._by_name = {net.name: net for net in reversed(nets)}
+        self._numbered: Sequence[LoadedNet] = self._nets
+        if file.numbered_stages and nets:
+            self._numbered = [
+                PlainNet(attrs.evolve(nets[0].record, stages=(part.stage,)), [part]) for part in nets[0].parts
+            ]
+        self._release = weakref.finalize(self, resources.close)
+
+    @property
+    def file(self) -> ModelFile:
+        return self._file
+
+    @property
+    def devices(self) -> tuple[Device, ...]:
+        return tuple(site.device for site in self._sites)
+
+    @property
+    def nets(self) -> tuple[Net, ...]:
+        """The nets that can be run. A cascade is one net, with one stage of its own inputs and outputs."""
+        return tuple(net.record for net in self._nets)
+
+    @property
+    def closed(self) -> bool:
+        return not self._release.alive
+
+    def stages(self, net: NetKey = None) -> tuple[Stage, ...]:
+        """The stages among which the input shapes choose."""
+        return self._net(net).record.stages
+
+    def run(
+        self,
+        inputs: Inputs,
+        *,
+        net: NetKey = None,
+        dequantize: bool = False,
+        cores: Sequence[int] | None = None,
+        observers: Sequence[Observer] = (),
+    ) -> dict[str, Array]:
+        """Run a net on arrays or device tensors, and return new arrays by name, in the model's order."""
+        loaded = self._net(net)
+        values = match_inputs(inputs, loaded.signature().inputs, self._memories)
+        request = Request(values, (), None, cores, check_observers(observers))
+        tensors, arrays = loaded.execute(request)
+        return {
+            tensor.name: dequantized(array, tensor) if dequantize else array
+            for tensor, array in zip(tensors, arrays, strict=True)
+        }
+
+    def launch(
+        self,
+        inputs: Inputs,
+        *,
+        outputs: Outputs | None = None,
+        net: NetKey = None,
+        cores: Sequence[int] | None = None,
+        observers: Sequence[Observer] = (),
+    ) -> dict[str, DeviceTensor]:
+        """Like `run`, but the outputs stay on the device, and come back with their real shapes.
+
+        Each goes to the tensor that `outputs` gives for it, or else to a new one that the caller frees.
+        """
+        loaded = self._net(net)
+        stage = loaded.signature()
+        values = match_inputs(inputs, stage.inputs, self._memories)
+        destinations = () if outputs is None else match_outputs(outputs, stage.outputs, self._memories)
+        with _freed_on_failure() as made:
+
+            def allocate(memory: Memory, like: DeviceTensor) -> DeviceTensor:
+                made.append(DeviceTensor.allocate(memory, like.dtype, like.shape))
+                return made[-1]
+
+            request = Request(values, destinations, allocate, cores, check_observers(observers))
+            tensors, results = loaded.execute(request)
+        return {tensor.name: result for tensor, result in zip(tensors, results, strict=True)}
+
+    def to_device(self, inputs: Inputs, *, net: NetKey = None) -> list[DeviceTensor]:
+        """A net's inputs, converted as by `run`, in new tensors on the devices that read them."""
+        loaded = self._net(net)
+        tensors = loaded.signature().inputs
+        values = match_inputs(inputs, tensors, self._memories)
+        with _freed_on_failure() as made:
+            for value, tensor, site in zip(values, tensors, loaded.input_sites(), strict=True):
+                array = to_tensor_type(value.numpy() if isinstance(value, DeviceTensor) else value, tensor)
+                made.append(DeviceTensor.allocate(site.device.memory, tensor.dtype, array.shape))
+                made[-1].write(array)
+        return made
+
+    def preallocate(self, *, net: NetKey = None, cores: Sequence[int] | None = None) -> None:
+        """Take the memory of a net's stages and convert their commands now, not at the first launch."""
+        for part in self._net(net).parts:
+            part.preallocate(cores)
+
+    def plans(self, net: NetKey = None) -> tuple[PreloadPlan, ...]:
+        """The preload plan of each stage; for a cascade, of each stage of each of its nets."""
+        return tuple(part.plan for part in self._net(net).parts)
+
+    def problems(self) -> list[Problem]:
+        """Every part that cannot run, found without running anything."""
+        return [problem for net in self._nets for part in net.parts for problem in part.problems()]
+
+    def verify(self) -> None:
+        """Raise a DeviceError if the weights or commands in device memory are no longer intact."""
+        for net in self._nets:
+            for part in net.parts:
+                part.verify()
+
+    def close(self) -> None:
+        """Wait for running launches, then give back all memory. Closing again does nothing."""
+        for site in self._sites:
+            site.close()
+        self._release()
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Model for {self._file.chip}: {', '.join(repr(net.name) for net in self._nets)}>"
+
+    def _net(self, key: NetKey) -> LoadedNet:
+        self._sites[0].check_open()
+        if isinstance(key, str) and key in self._by_name:
+            return self._by_name[key]
+        if not self._nets:
+            raise FormatError("the model has no nets")
+        if key is None:
+            return self._nets[0]
+        if isinstance(key, Integral) and 0 <= key < len(self._numbered):
+            return self._numbered[key]
+        names = [net.name for net in self._nets]
+        numbered = "a program number" if self._file.numbered_stages else "an index"
+        raise InputError(
+            f"there is no net {key!r}{suggestion(key, names)}; choose {', '.join(map(repr, names))}, "
+            f"or {numbered} from 0 to {len(self._numbered) - 1}"
+        )
+
+
+@contextmanager
+def _freed_on_failure() -> Iterator[list[DeviceTensor]]:
+    tensors: list[DeviceTensor] = []
+    try:
+        yield tensors
+    except BaseException:
+        for tensor in tensors:
+            release(tensor.buffer)
+        raise

@@ -1,0 +1,52 @@
+"""A net as users address it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from tpuhal.errors import FormatError
+from tpuhal.formats import Net, Stage, Tensor
+from tpuhal.runtime.arguments import Request
+from tpuhal.runtime.selection import StageSelector
+from tpuhal.runtime.site import Site
+from tpuhal.runtime.stage import LoadedStage
+
+
+class LoadedNet(ABC):
+    """`record` is what users see of the net, and `parts` are all the stages that may run for it."""
+
+    def __init__(self, record: Net, parts: Sequence[LoadedStage]) -> None:
+        self.name = record.name
+        self.record = record
+        self.parts = tuple(parts)
+
+    def signature(self) -> Stage:
+        """The stage whose tensor names a caller's values are matched to."""
+        if not self.record.stages:
+            raise FormatError(f"net {self.name!r} has no stages")
+        return self.record.stages[0]
+
+    @abstractmethod
+    def input_sites(self) -> list[Site]:
+        """Where each input is read."""
+
+    @abstractmethod
+    def execute(self, request: Request) -> tuple[Sequence[Tensor], list[Any]]:
+        """Run once, and return the outputs with their descriptions."""
+
+
+class PlainNet(LoadedNet):
+    """Stages on one device, among which the input shapes choose."""
+
+    def __init__(self, record: Net, parts: Sequence[LoadedStage]) -> None:
+        super().__init__(record, parts)
+        self._by_number = {part.number: part for part in parts}
+        self._selector = StageSelector(record.name, {part.number: part.stage for part in parts})
+
+    def input_sites(self) -> list[Site]:
+        return [self.parts[0].site for _ in self.signature().inputs]
+
+    def execute(self, request: Request) -> tuple[Sequence[Tensor], list[Any]]:
+        number, shapes = self._selector.select(tuple(value.shape for value in request.inputs))
+        part = self._by_number[number]
+        return part.stage.outputs, part.execute(request, shapes)

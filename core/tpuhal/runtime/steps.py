@@ -1,0 +1,281 @@
+"""Each kind of subnet, bound to memory and ready to run."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import ClassVar, Generic, Literal, TypeVar
+
+import attrs
+import numpy as np
+
+from tpuhal import registry
+from tpuhal.errors import Error, FormatError, UnsupportedError
+from tpuhal.formats.model import (
+    Blob,
+    CpuSubnet,
+    DynamicSubnet,
+    MergeSubnet,
+    RegionKind,
+    Stage,
+    StaticSubnet,
+    Subnet,
+    SwitchSubnet,
+    Tensor,
+)
+from tpuhal.hal import (
+    AddressMap,
+    Binding,
+    Buffer,
+    CpuCall,
+    DeviceTensor,
+    DynamicLaunch,
+    Executable,
+    KernelModule,
+    Observer,
+    StaticLaunch,
+    TensorType,
+)
+from tpuhal.numerics import Array
+from tpuhal.runtime.arguments import Shape, describe
+from tpuhal.runtime.shared_memory import filled, holds, release
+from tpuhal.runtime.workspace import Workspace
+
+_Subnet = TypeVar("_Subnet", bound=Subnet)
+_WORD_BYTES = 4
+
+
+@attrs.define
+class Progress:
+    """The state of one launch: tensors' real shapes, and when each was last produced."""
+
+    command_observers: Sequence[Observer]
+    shapes: dict[str, Shape] = attrs.field(factory=dict)
+    stamps: dict[str, int] = attrs.field(factory=dict)
+    clock: int = 0
+
+    def produced(self, name: str, shape: Shape) -> None:
+        self.shapes[name] = shape
+        self.stamps[name] = self.clock
+
+    def shaped(self, tensors: Sequence[Tensor], places: Sequence[DeviceTensor]) -> list[DeviceTensor]:
+        """These places, under the shapes that their tensors have now."""
+        shapes = [self.shapes.get(tensor.name, tensor.shape) for tensor in tensors]
+        return [
+            place if shape == place.shape else place.reshape(shape)
+            for place, shape in zip(places, shapes, strict=True)
+        ]
+
+
+@attrs.frozen(kw_only=True)
+class Setting:
+    """What a step is bound to. Memory that it takes for itself goes back when `resources` closes."""
+
+    stage: Stage
+    module: KernelModule
+    workspace: Workspace
+    regions: AddressMap
+    cores: tuple[int, ...]
+    resources: ExitStack
+
+    def place(self, tensors: Sequence[Tensor]) -> tuple[DeviceTensor, ...]:
+        return tuple(self.workspace.place(tensor, self.regions) for tensor in tensors)
+
+
+class Step(ABC, Generic[_Subnet]):
+    kind: ClassVar[Literal["static", "dynamic", "cpu", "switch", "merge"]]
+    function = ""
+
+    def __init__(self, subnet: _Subnet, setting: Setting) -> None:
+        self.subnet = subnet
+        self.module = setting.module
+        self.inputs = setting.place(subnet.inputs)
+        self.outputs = setting.place(subnet.outputs)
+
+    @abstractmethod
+    def run(self, progress: Progress) -> int:
+        """Run the subnet, and return which of its successors is next."""
+
+    def arguments(self, progress: Progress) -> StaticLaunch | DynamicLaunch | None:
+        """What the kernel module gets."""
+        return None
+
+    def real_inputs(self, progress: Progress) -> list[DeviceTensor]:
+        return progress.shaped(self.subnet.inputs, self.inputs)
+
+
+class StaticStep(Step[StaticSubnet]):
+    kind = "static"
+
+    def __init__(self, subnet: StaticSubnet, setting: Setting, executable: Executable) -> None:
+        super().__init__(subnet, setting)
+        self.function = self.module.static_function
+        code = self._upload(executable, setting.resources)
+        self.launch = StaticLaunch(executable=executable, code=code, inputs=self.inputs, outputs=self.outputs)
+
+    def _upload(self, executable: Executable, resources: ExitStack) -> tuple[Buffer | None, ...]:
+        streams = executable.program.streams
+        queues: dict[tuple[int, str], list[int]] = {}
+        for index, stream in enumerate(streams):
+            if stream.data:
+                queues.setdefault((stream.core, stream.engine), []).append(index)
+        code: list[Buffer | None] = [None] * len(streams)
+        for queue in queues.values():
+            data = b"".join(streams[index].data for index in queue)
+            rest = filled(self.module.device.memory, len(data), data)
+            resources.callback(release, rest)
+            for index in queue:
+                size = len(streams[index].data)
+                code[index], rest = rest[:size], rest[size:]
+        return tuple(code)
+
+    def intact(self) -> bool:
+        pairs = zip(self.launch.code, self.launch.executable.program.streams, strict=True)
+        return all(buffer is None or holds(buffer, stream.data) for buffer, stream in pairs)
+
+    def arguments(self, progress: Progress) -> StaticLaunch:
+        return self.launch
+
+    def run(self, progress: Progress) -> int:
+        self.module.launch_static(self.launch, observers=progress.command_observers)
+        for tensor in self.subnet.outputs:
+            progress.produced(tensor.name, tensor.shape)
+        return 0
+
+
+class DynamicStep(Step[DynamicSubnet]):
+    kind = "dynamic"
+
+    def __init__(self, subnet: DynamicSubnet, setting: Setting) -> None:
+        super().__init__(subnet, setting)
+        self.function = self.module.dynamic_function
+        self._ir = bytes(subnet.ir)
+        self._regions = _ir_regions(setting.stage, setting.regions)
+        self._cores = setting.cores
+        self.module.check_dynamic(self._ir, len(subnet.inputs), len(subnet.outputs))
+
+    def arguments(self, progress: Progress) -> DynamicLaunch:
+        inputs = tuple(self.real_inputs(progress))
+        return DynamicLaunch(
+            ir=self._ir, inputs=inputs, outputs=self.outputs, regions=self._regions, cores=self._cores
+        )
+
+    def run(self, progress: Progress) -> int:
+        shapes = self.module.launch_dynamic(self.arguments(progress))
+        for tensor, shape in zip(self.subnet.outputs, shapes, strict=True):
+            progress.produced(tensor.name, tuple(shape))
+        return 0
+
+
+def _ir_regions(stage: Stage, regions: AddressMap) -> AddressMap:
+    """Combining weights moves a stage's regions, but leaves the addresses in its IR as they were."""
+    origin = stage.ir_origin
+    if origin is None:
+        return regions
+    neurons = [region for region in stage.regions if region.kind is RegionKind.NEURONS]
+    bindings = [
+        Binding(
+            origin.neuron_address + region.address - neurons[0].address,
+            regions.buffer(region.address, region.size),
+        )
+        for region in neurons
+    ]
+    if stage.weights and 0 < origin.weight_shift < len(stage.weights.data):
+        weights = regions.buffer(stage.weights.address, len(stage.weights.data))
+        bindings.append(Binding(stage.weights.address, weights[origin.weight_shift :]))
+    return AddressMap([*bindings, *regions.bindings])
+
+
+class CpuStep(Step[CpuSubnet]):
+    kind = "cpu"
+
+    def __init__(self, subnet: CpuSubnet, setting: Setting) -> None:
+        super().__init__(subnet, setting)
+        self.function = str(subnet.layer)
+        layers = registry.table("tpuhal_cpu_layers")
+        if subnet.layer not in layers:
+            raise UnsupportedError(
+                f"no plugin provides CPU layer {subnet.layer!r}, and a library embedded in a model is never "
+                "loaded; register the layer through the tpuhal_cpu_layers hook"
+            )
+        self._layer = layers[subnet.layer]
+        self._types = tuple(TensorType(t.dtype, t.shape, t.scale, t.zero_point) for t in subnet.outputs)
+        self._constants = [self._constant(tensor, setting.stage) for tensor in subnet.inputs]
+
+    def _constant(self, tensor: Tensor, stage: Stage) -> Array | None:
+        """A view of an input that the file holds, so that no run copies an embedding table."""
+        data: Blob | None = next((c.data for c in self.subnet.constants if c.name == tensor.name), None)
+        if data is None and stage.weights and tensor.address is not None and tensor.dtype.bits >= 8:
+            offset = tensor.address - stage.weights.address
+            data = memoryview(stage.weights.data)[offset:] if 0 <= offset < len(stage.weights.data) else None
+        if data is None:
+            return None
+        count = math.prod(tensor.shape)
+        if len(data) < count * tensor.dtype.itemsize:
+            raise FormatError(f"constant {tensor.name!r} has {len(data):,} bytes, too few for its shape")
+        return np.frombuffer(data, tensor.dtype.numpy, count).reshape(tensor.shape)
+
+    def run(self, progress: Progress) -> int:
+        inputs = tuple(
+            place.numpy() if constant is None else constant
+            for place, constant in zip(self.real_inputs(progress), self._constants, strict=True)
+        )
+        for tensor, place, result in zip(self.subnet.outputs, self.outputs, self._call(inputs), strict=True):
+            place.reshape(result.shape).write(result)
+            progress.produced(tensor.name, result.shape)
+        return 0
+
+    def _call(self, inputs: tuple[Array, ...]) -> list[Array]:
+        """The layer's results, which are what the model declares. It may be anyone's code."""
+        subnet = self.subnet
+        name = f"CPU layer {subnet.layer!r}"
+        call = CpuCall(
+            inputs=inputs,
+            input_names=tuple(tensor.name for tensor in subnet.inputs),
+            outputs=self._types,
+            parameters=subnet.attributes,
+            raw_parameters=subnet.params,
+        )
+        try:
+            results = [np.asarray(result) for result in self._layer(call)]
+        except Error:
+            raise
+        except Exception as error:
+            raise FormatError(f"{name} failed: {type(error).__name__}: {error}") from error
+        fits = len(results) == len(subnet.outputs) and all(
+            result.dtype.type is tensor.dtype.numpy.type and result.size <= math.prod(tensor.shape)
+            for result, tensor in zip(results, subnet.outputs, strict=True)
+        )
+        if not fits:
+            gave = ", ".join(f"{result.dtype}{list(result.shape)}" for result in results) or "nothing"
+            raise FormatError(f"{name} gave {gave}, but the model declares {describe(subnet.outputs)}")
+        return results
+
+
+class SwitchStep(Step[SwitchSubnet]):
+    """Passes on shapes only: the compiler gives each output the memory of its source."""
+
+    kind = "switch"
+
+    def run(self, progress: Progress) -> int:
+        subnet = self.subnet
+        inputs = self.real_inputs(progress)
+        taken = any(inputs[-1].buffer.read(min(_WORD_BYTES, inputs[-1].nbytes)))
+        for tensor, source, branch in zip(subnet.outputs, subnet.sources, subnet.branches, strict=True):
+            if branch == taken:
+                progress.produced(tensor.name, inputs[source].shape)
+        return int(taken)
+
+
+class MergeStep(Step[MergeSubnet]):
+    kind = "merge"
+
+    def run(self, progress: Progress) -> int:
+        subnet = self.subnet
+        inputs = self.real_inputs(progress)
+        stamps = [progress.stamps.get(tensor.name, 0) for tensor in subnet.inputs]
+        for tensor, place, sources in zip(subnet.outputs, self.outputs, subnet.sources, strict=True):
+            newest = inputs[max(sources, key=stamps.__getitem__)]
+            self.module.move(place.buffer, newest.buffer[: min(newest.buffer.size, place.buffer.size)])
+            progress.produced(tensor.name, newest.shape)
+        return 0

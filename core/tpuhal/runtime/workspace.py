@@ -1,0 +1,68 @@
+"""The memory in which one stage runs on one set of cores."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from tpuhal import limits
+from tpuhal.formats import RegionKind, Stage, Tensor
+from tpuhal.hal import AddressMap, Binding, Buffer, DeviceTensor, HostMemory
+from tpuhal.runtime.arguments import interleave
+from tpuhal.runtime.plan import PreloadPlan, stored_bytes
+from tpuhal.runtime.shared_memory import release
+from tpuhal.runtime.site import Site
+
+
+class Workspace:
+    """A buffer for each region but the weights, and host memory for tensors that have no address."""
+
+    def __init__(self, site: Site, stage: Stage, plan: PreloadPlan) -> None:
+        self._stage = stage
+        self._regions = plan.regions
+        self._host = HostMemory(limits.TENSOR_BYTES)
+        self._on_host: dict[str, Buffer] = {}
+        self._buffers: list[Buffer | None] = []
+        with ExitStack() as stack:
+            stack.callback(self._host.close)
+            pooled = 0
+            for region in plan.regions:
+                buffer = None
+                if region.kind is RegionKind.NEURONS and site.share_neurons:
+                    buffer = stack.enter_context(site.shared.neurons(pooled, region.size))[: region.size]
+                    pooled += 1
+                elif region.kind is not RegionKind.WEIGHTS:
+                    buffer = site.device.memory.allocate(region.size)
+                    stack.callback(release, buffer)
+                self._buffers.append(buffer)
+            self.close = stack.pop_all().close
+
+    def bind(
+        self, weights: Buffer | None, movable: Sequence[Tensor], stand_ins: Sequence[Buffer | None]
+    ) -> tuple[AddressMap, list[Buffer | None]]:
+        """The address map with users' buffers standing in for some tensors, and the buffer of each slot."""
+        buffers = [weights if buffer is None else buffer for buffer in self._buffers]
+        bindings = [
+            Binding(tensor.address, buffer)
+            for tensor, buffer in zip(movable, stand_ins, strict=True)
+            if buffer is not None and tensor.address is not None
+        ]
+        for region, buffer in zip(self._regions, buffers, strict=True):
+            if buffer is not None:
+                bindings += [Binding(start, buffer) for start in (region.address, *region.aliases)]
+        return AddressMap(bindings), [*stand_ins, *buffers]
+
+    def place(self, tensor: Tensor, regions: AddressMap) -> DeviceTensor:
+        """Where a tensor lies, with its compiled shape."""
+        size = stored_bytes(tensor)
+        if tensor.address is None or not size:
+            buffer = self._host_buffer(tensor.name, size)
+        else:
+            # The file may set more aside than the shape needs, and a dynamic subnet may use it.
+            binding = regions.find(tensor.address)
+            room = binding.start + binding.buffer.size - tensor.address
+            buffer = regions.buffer(tensor.address, max(size, min(tensor.nbytes, room)))
+        return DeviceTensor(buffer, tensor.dtype, tensor.shape, interleave=interleave(tensor))
+
+    def _host_buffer(self, name: str, size: int) -> Buffer:
+        if name not in self._on_host:
+            self._on_host[name] = self._host.allocate(size or 1)
+        return self._on_host[name]
