@@ -37,9 +37,8 @@ def _check_stages(net: Net) -> None:
     for index, stage in enumerate(net.stages):
         for trait, value in _traits(stage).items():
             if value != first[trait]:
-                raise InputError(
-                    f"stages 0 and {index} of net {net.name!r} conflict in {trait}: {first[trait]} and {value}"
-                )
+                values = f"{first[trait]} and {value}"
+                raise InputError(f"stages 0 and {index} of net {net.name!r} conflict in {trait}: {values}")
         shapes = tuple(tensor.shape for tensor in stage.inputs)
         if seen.setdefault(shapes, index) != index:
             raise InputError(

@@ -164,11 +164,16 @@ class Weights(Record):
     def region(self) -> Region:
         return Region(RegionKind.WEIGHTS, self.address, len(self.data))
 
+    @property
+    def parts(self) -> tuple[Weight, ...]:
+        """`entries`, or the whole block as one unnamed part where an old file lists none."""
+        return self.entries or (Weight(name="", offset=0, size=len(self.data)),)
+
     def find(self, key: str | int) -> Weight:
         """The part with this name, or the one that starts at this offset."""
-        found = {(part.offset, part.size): part for part in self.entries if key in (part.name, part.offset)}
+        found = {(part.offset, part.size): part for part in self.parts if key in (part.name, part.offset)}
         if not found:
-            known = _some(f"{part.name!r} at {part.offset}" for part in self.entries) or "no named weights"
+            known = _some(f"{part.name!r} at {part.offset}" for part in self.parts)
             raise InputError(f"no weight {key!r}; the stage has {known}")
         if len(found) > 1 and isinstance(key, str):
             offsets = _some(str(offset) for offset, _ in found)

@@ -1,0 +1,3 @@
+from tpuhal_cli import main
+
+main()
