@@ -63,7 +63,7 @@ BM1684X = Bm168xChip(
     vector_bytes=64,
     tagged=False,
     global_bytes=16 << 30,
-    windows={"local": (0x8000000, 16 << 20), "static": (0x9000000, 16 << 10), "l2": (0x10000000, 2 << 20)},
+    windows={"local": (0x8000000, 16 << 20), "static": (0x9000000, 64 << 10), "l2": (0x10000000, 0x1FB000)},
 )
 BM1688 = Bm168xChip(
     name="bm1688",

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import attrs
+
 from tpuhal import limits
 from tpuhal.errors import Error, FormatError, InputError
 from tpuhal.hal import AddressMap, CommandEngine
@@ -12,6 +14,13 @@ from tpuhal_bm168x.isa.tensors import round_up
 from tpuhal_bm168x.isa.transfers import tiles
 
 _STREAM_ALIGNMENT = 128
+
+
+@attrs.frozen(slots=False)
+class GroupedCommand(Command):
+    """Ids start again in each `group`."""
+
+    group: int = 0
 
 
 class Bm168xEngine(CommandEngine):
@@ -41,14 +50,16 @@ class Bm168xEngine(CommandEngine):
         while offset < end if stream.count is None else index - first < stream.count:
             if offset >= len(data):
                 raise FormatError(
-                    f"a {stream.engine} stream should hold {stream.count:,} commands, but has {index - first:,}"
+                    f"a {stream.engine} stream has {index - first:,} of its {stream.count:,} commands"
                 )
             try:
                 name, layout = self.instructions.identify(stream.engine, data, offset)
             except Error as error:
                 raise type(error)(f"{stream.engine} command {index}: {error}") from None
             code = data[offset : offset + layout.size]
-            yield Command(name, stream.engine, layout, code, stream.core, index, number, offset)
+            yield GroupedCommand(
+                name, stream.engine, layout, code, stream.core, index, number, offset, stream.group
+            )
             offset += layout.size
             index += 1
 

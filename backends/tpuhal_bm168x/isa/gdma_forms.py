@@ -2,8 +2,9 @@
 
 
 def _head(second_format: str = "_", register: str = "_") -> str:
-    return f"""intr_en:1 stride_enable:1 nchw_copy:1 cmd_short:1 [decompress_enable:1 cmd_id_en:4 cmd_id:20|_:25]
-        _:3 cmd_type:4 cmd_special_function:3 fill_constant_en:1 src_data_format:3 {second_format}:3 _:18
+    return f"""intr_en:1 stride_enable:1 nchw_copy:1 cmd_short:1
+        [decompress_enable:1 cmd_id_en:4 cmd_id:20|_:25] _:3 cmd_type:4 cmd_special_function:3
+        fill_constant_en:1 src_data_format:3 {second_format}:3 _:18
         [cmd_id_dep:20 _:12|cmd_id_dep:24 {register}:8]"""
 
 

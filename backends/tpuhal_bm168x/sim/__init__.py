@@ -1,0 +1,1 @@
+"""The simulator: what each instruction does, as micro-ops."""

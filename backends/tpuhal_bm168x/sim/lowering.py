@@ -1,0 +1,48 @@
+"""From a command to its micro-ops: the table of instructions, and what all of them share."""
+
+from tpuhal.errors import UnsupportedError
+from tpuhal.sim import Op, copy, scratch
+from tpuhal_bm168x.isa import TIU
+from tpuhal_bm168x.sim import dma, dma_indexed, matrix, system, vector
+from tpuhal_bm168x.sim.operands import Lowering, Operation
+
+LOWERINGS: dict[str, Lowering] = {
+    **matrix.LOWERINGS,
+    **vector.LOWERINGS,
+    **dma.LOWERINGS,
+    **dma_indexed.LOWERINGS,
+    **system.LOWERINGS,
+}
+
+
+def lower(op: Operation) -> list[Op]:
+    if op.name not in LOWERINGS:
+        raise UnsupportedError(
+            "the simulator lacks this instruction; docs/bm168x-instructions.md lists those it has"
+        )
+    return _with_lane_mask(op, _with_nibbles(op, list(LOWERINGS[op.name](op))))
+
+
+def _with_nibbles(op: Operation, ops: list[Op]) -> list[Op]:
+    if not op.nibbles:
+        return ops
+    written = {view.block for each in ops for view in each.writes}
+    return [
+        *(operand.unpack() for operand in op.nibbles),
+        *ops,
+        *(operand.pack() for operand in op.nibbles if operand.unpacked.block in written),
+    ]
+
+
+def _with_lane_mask(op: Operation, ops: list[Op]) -> list[Op]:
+    """A lane whose bit is clear keeps its bytes. That is rare, so they are simply saved and put back."""
+    mask = op.command.fields.get("tsk_lane_num" if op.command.engine == TIU else "localmem_mask", -1)
+    every = (1 << op.chip.lanes) - 1
+    if mask & every == every:
+        return ops
+    idle = [lane for lane in range(op.chip.lanes) if not mask >> lane & 1]
+    for start, stop in {view.in_lane for each in ops for view in each.writes if view.in_lane}:
+        kept = op.core.lanes(start, stop).take(0, idle)
+        saved = scratch(kept.shape, kept.dtype)
+        ops = [*copy(saved, kept), *ops, *copy(kept, saved)]
+    return ops

@@ -1,0 +1,115 @@
+"""What each command waits for: an id on its core's other engine, the group before it, or a message."""
+
+import bisect
+import itertools
+from collections import deque
+from collections.abc import Sequence
+
+import attrs
+
+from tpuhal.errors import DeadlockError
+from tpuhal.isa import Command
+from tpuhal_bm168x.isa import GDMA, TIU
+
+_OTHER = {TIU: GDMA, GDMA: TIU}
+
+
+def waits(commands: Sequence[Command]) -> list[set[int]]:
+    """For each command, the positions of those that must finish first."""
+    groups: dict[tuple[int, int], dict[str, list[int]]] = {}
+    for position, command in enumerate(commands):
+        groups.setdefault((command.core, command.group), {TIU: [], GDMA: []})[command.engine].append(position)
+    result: list[set[int]] = [set() for _ in commands]
+    ends: dict[tuple[int, str], int] = {}
+    for (core, _), group in sorted(groups.items()):
+        for engine, positions in group.items():
+            _wait_for_ids(commands, positions, group[_OTHER[engine]], result)
+            if positions and (core, _OTHER[engine]) in ends:
+                result[positions[0]].add(ends[core, _OTHER[engine]])
+        ends.update({(core, engine): positions[-1] for engine, positions in group.items() if positions})
+    if any(command.name.endswith("wait_msg") for command in commands):
+        _wait_for_messages(commands, result)
+    return result
+
+
+def _field(command: Command, name: str, default: int) -> int:
+    """One field, without the cost of decoding all."""
+    field = command.layout.fields.get(name)
+    return field.extract(int.from_bytes(command.data[:16], "little")) if field else default
+
+
+def _wait_for_ids(
+    commands: Sequence[Command], positions: list[int], others: list[int], result: list[set[int]]
+) -> None:
+    # BM1688 commands hold no id of their own: they count from 1 in each group.
+    ids = (_field(commands[position], "cmd_id", number) for number, position in enumerate(others, 1))
+    reached = list(itertools.accumulate(ids, max))
+    for position in positions:
+        command = commands[position]
+        wanted = _field(command, "cmd_id_dep", 0)
+        if wanted and _field(command, "cmd_id_en", 1) & 1:
+            index = bisect.bisect_left(reached, wanted)
+            if index == len(others):
+                raise DeadlockError(
+                    f"deadlock: {command} waits for {_OTHER[command.engine]} id {wanted}, which never comes"
+                )
+            result[position].add(others[index])
+
+
+@attrs.define
+class _Message:
+    """One use of a message id. Each send says how many waits will follow, and each wait how many sends."""
+
+    waits_left: int
+    sends: list[int] = attrs.field(factory=list)
+    delivered: bool = False
+
+
+def _wait_for_messages(commands: Sequence[Command], result: list[set[int]]) -> None:
+    """Ids are used again and again, so walk the engines to learn which sends each wait meets."""
+    queues: dict[tuple[int, str], deque[int]] = {}
+    for position, command in enumerate(commands):
+        queues.setdefault((command.core, command.engine), deque()).append(position)
+    messages: dict[int, deque[_Message]] = {}
+    done: set[int] = set()
+
+    def passes(position: int) -> bool:
+        command = commands[position]
+        if command.name.endswith("_msg"):
+            uses = messages.setdefault(command["msg_id"], deque())
+            if command.name.endswith("wait_msg"):
+                return _receive(uses, command["msg_count"], result[position])
+            if not uses or uses[-1].delivered:
+                uses.append(_Message(command["msg_count"]))
+            uses[-1].sends.append(position)
+        return True
+
+    while len(done) < len(commands):
+        before = len(done)
+        for queue in queues.values():
+            while queue and result[queue[0]] <= done and passes(queue[0]):
+                done.add(queue.popleft())
+        if len(done) == before:
+            stuck = (
+                _reason(commands, queue[0], result[queue[0]] - done) for queue in queues.values() if queue
+            )
+            raise DeadlockError(f"deadlock: {'; '.join(stuck)}")
+
+
+def _receive(uses: deque[_Message], count: int, sources: set[int]) -> bool:
+    if not uses or len(uses[0].sends) < count:
+        return False
+    message = uses[0]
+    sources.update(message.sends)
+    message.delivered = True
+    message.waits_left -= 1
+    if message.waits_left <= 0:
+        uses.popleft()
+    return True
+
+
+def _reason(commands: Sequence[Command], position: int, unfinished: set[int]) -> str:
+    command = commands[position]
+    if unfinished:
+        return f"{command} waits for {commands[min(unfinished)]}"
+    return f"{command} waits for {command['msg_count']} sends of message {command['msg_id']}"

@@ -1,0 +1,76 @@
+"""The constants that firmware keeps in static memory, for the series that compiled models sum."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cache
+
+import numpy as np
+
+from tpuhal.numerics import Array, DType, to_float
+from tpuhal_bm168x.isa.chips import Bm168xChip
+
+# The erfc approximation in Press et al., Numerical Recipes.
+_ERFC = (
+    *(-1.26551223, 1.00002368, 0.37409196, 0.09678418, -0.18628806),
+    *(0.27886807, -1.13520398, 1.48851587, -0.82215223, 0.17087277),
+)
+_HALF_ENTRIES = 16
+_TABLES_BYTES = 3072
+
+# Each table's offset as f32, then as f16 and bf16 where it has those forms; on BM1684X, then on BM1688.
+_OFFSETS: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
+    "powers of e": ((0,), ()),
+    "exp": ((1024, 2368, 2432), (0, 1344, 1376)),
+    "log": ((1152, 2496, 2560), (128, 1472, 1504)),
+    "erfc": ((1408,), (384, 1408, 1440)),
+    "sin": ((1728, 2624, 2688), (704, 1568, 1632)),
+    "cos": ((1856, 2752, 2816), (832, 1696, 1760)),
+    "asin": ((1984,), (960,)),
+    "tan": ((2240,), (1216,)),
+    "atan": ((2880,), (1824,)),
+}
+_INTEGERS_OFFSET = (1472, 448)
+
+
+@cache
+def static_tables(chip: Bm168xChip) -> Array:
+    """The first bytes of static memory."""
+    image = np.zeros(_TABLES_BYTES, np.uint8)
+
+    def put(offset: int, values: Array) -> None:
+        image[offset : offset + values.nbytes] = values.view(np.uint8)
+
+    put(_INTEGERS_OFFSET[chip.generation], np.arange(64, dtype=np.int32))
+    for name, values in _series().items():
+        for offset, dtype in zip(
+            _OFFSETS[name][chip.generation], (DType.F32, DType.F16, DType.BF16), strict=False
+        ):
+            put(offset, to_float(values if dtype is DType.F32 else values[:_HALF_ENTRIES], dtype))
+    return image
+
+
+def _series() -> dict[str, Sequence[float]]:
+    """Taylor series hold their non-zero terms only: of sin 2πx, cos 2πx and tan πx among them."""
+    turn = 2 * math.pi
+    return {
+        "powers of e": [math.exp(i - 103) for i in range(192)],
+        "exp": [1 / math.factorial(i) for i in range(32)],
+        "log": [0.0] + [(-1) ** (i + 1) / i for i in range(1, 64)],
+        "erfc": _ERFC,
+        "sin": [(-1) ** i * turn ** (2 * i + 1) / math.factorial(2 * i + 1) for i in range(32)],
+        "cos": [(-1) ** i * turn ** (2 * i) / math.factorial(2 * i) for i in range(32)],
+        "asin": [math.comb(2 * i, i) / (4**i * (2 * i + 1)) for i in range(64)],
+        "tan": [float(term) * math.pi ** (2 * i + 1) for i, term in enumerate(_tangent_terms(32))],
+        "atan": [(-1) ** i / (2 * i + 1) for i in range(32)],
+    }
+
+
+def _tangent_terms(count: int) -> list[Fraction]:
+    """From tan' = 1 + tan²."""
+    terms = [Fraction(1)]
+    for i in range(1, count):
+        terms.append(
+            sum((a * b for a, b in zip(terms, reversed(terms), strict=True)), Fraction()) / (2 * i + 1)
+        )
+    return terms
