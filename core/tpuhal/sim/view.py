@@ -154,10 +154,13 @@ class View:
         return self.with_axes(dense_axes(shape, self.dtype.itemsize))
 
     def astype(self, dtype: DType) -> "View":
-        """The same bits as another type of the same size. A smaller type adds a last axis, low part first."""
+        """The same bits as another type. A smaller one adds a last axis, low part first; a wider one takes it."""
         parts = self.dtype.itemsize // dtype.itemsize
         if not parts:
-            raise CommandError(f"{self.dtype} elements cannot be read as the wider {dtype}")
+            last = self.axes[-1]
+            if last.step != self.dtype.itemsize or last.size * last.step != dtype.itemsize:
+                raise CommandError(f"{self.dtype} elements cannot be read as the wider {dtype}")
+            return View(self.block, self.offset, dtype, self.axes[:-1], self.in_lane)
         axes = self.axes if parts == 1 else (*self.axes, stepped(parts, dtype.itemsize))
         return View(self.block, self.offset, dtype, axes, self.in_lane)
 
