@@ -1,0 +1,1 @@
+"""The CV18xx instruction set: descriptors, command buffers and addresses."""

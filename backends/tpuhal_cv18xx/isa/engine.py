@@ -1,0 +1,63 @@
+"""The half of the command engine that only handles bytes."""
+
+from collections.abc import Sequence
+
+from tpuhal.errors import AccessError, InputError
+from tpuhal.hal import AddressMap, CommandEngine
+from tpuhal.isa import AddressUse, Command, Program, Stream
+from tpuhal_cv18xx.isa import records, transfers
+from tpuhal_cv18xx.isa.chips import Variant
+from tpuhal_cv18xx.isa.instructions import TDMA
+
+BASE_REGISTERS = 8
+_OFFSET_BITS = 40
+
+
+class Cv18xxEngine(CommandEngine):
+    """A compiled address is base register << 40 | offset. A converted command holds physical addresses,
+    and selects register 0, which is taken to be zero.
+    """
+
+    variant: Variant
+
+    def decode(self, program: Program) -> list[Command]:
+        return records.decode(self.variant, program)
+
+    def encode(self, commands: Sequence[Command]) -> Program:
+        return records.encode(self.variant, commands)
+
+    def frame(self, data: bytes) -> Program:
+        return Program([Stream("", data)])
+
+    def region_address(self, index: int) -> int:
+        if index >= BASE_REGISTERS:
+            raise InputError(f"{self.variant.name} has {BASE_REGISTERS} base registers; pass no more bases")
+        return index << _OFFSET_BITS
+
+    def addresses(self, command: Command) -> Sequence[AddressUse]:
+        if command.engine != TDMA:
+            return ()
+        return [
+            AddressUse(
+                f"{side}_addr",
+                self._compiled_address(command, side),
+                writes=side == "dst",
+                size=0 if command.name.endswith("compress") else transfers.end(command, side).span,
+            )
+            for side in transfers.global_sides(command)
+        ]
+
+    def convert_cmd(self, command: Command, regions: AddressMap) -> bytes:
+        if command.engine != TDMA:
+            return command.data
+        changes = {}
+        for side in transfers.global_sides(command):
+            changes[f"{side}_addr"] = self.fix_gdma_addr(self._compiled_address(command, side), regions)
+            changes[f"{side}_base"] = 0
+        return command.layout.patch(command.data, changes)
+
+    def _compiled_address(self, command: Command, side: transfers.Side) -> int:
+        address, start = command[f"{side}_addr"], self.variant.dram_start
+        if address < start:
+            raise AccessError(f"{side}_addr is {address:#x}, but global memory starts at {start:#x}")
+        return self.region_address(command[f"{side}_base"]) + address - start

@@ -1,0 +1,63 @@
+"""Where the two ends of a TDMA command lie."""
+
+from typing import Literal
+
+import attrs
+
+from tpuhal.errors import CommandError
+from tpuhal.isa import Command
+from tpuhal_cv18xx.isa.instructions import GLOBAL, LOAD, STORE
+
+Side = Literal["src", "dst"]
+
+_GLOBAL_DIRECTIONS = {"src": (LOAD, GLOBAL), "dst": (STORE, GLOBAL)}
+
+
+@attrs.frozen
+class End:
+    """A source or a destination. Strides count bytes."""
+
+    address: int
+    is_global: bool
+    itemsize: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @property
+    def span(self) -> int:
+        """The bytes from the first element to the end of the last, in global memory."""
+        if 0 in self.shape:
+            return 0
+        return self.itemsize + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
+
+
+def global_sides(command: Command) -> list[Side]:
+    sides: list[Side] = ["dst"] if command.name.endswith(".fill") else ["src", "dst"]
+    return [side for side in sides if command["trans_dir"] in _GLOBAL_DIRECTIONS[side]]
+
+
+def end(command: Command, side: Side) -> End:
+    """Bytes [size], a global matrix [rows, columns], or a tensor [n, c, h, w].
+
+    A local matrix is a tensor with a row for each n, cut into runs of w columns. The shape of a compressed
+    end is that of its elements.
+    """
+    f, form = command.fields, command.name.partition(".")[2]
+    address, is_global = f[f"{side}_addr"], f["trans_dir"] in _GLOBAL_DIRECTIONS[side]
+    if form == "general":
+        return End(address, is_global, 1, (f["src_n_stride"],), (1,))
+    itemsize = f[f"{side}_fmt"]
+    if itemsize not in (1, 2):
+        raise CommandError(f"{side}_fmt is {itemsize}; 1 is int8 and 2 is bf16")
+    n, c, h, w = f["src_n"], f[f"{side}_c"], f[f"{side}_h"], f[f"{side}_w"]
+    n_step, c_step, h_step = (f[f"{side}_{axis}_stride"] for axis in "nch")
+    if form.startswith("matrix"):
+        if is_global:
+            return End(address, True, itemsize, (n, w), (c_step, itemsize))
+        n, h = f["src_w"] if form == "matrix_transpose" else n, 1
+    elif form == "transpose_nc" and side == "dst":
+        n = f["src_c"]
+    pixels = form.startswith("rotate") and side == "src"
+    return End(
+        address, is_global, itemsize, (n, c, h, w), (n_step, c_step, h_step, c if pixels else itemsize)
+    )

@@ -1,0 +1,163 @@
+"""A command on the machine that it runs on, and the tensors that its fields describe."""
+
+from collections.abc import Callable, Iterator, Sequence
+from enum import IntEnum
+
+import attrs
+
+from tpuhal.errors import CommandError
+from tpuhal.hal import HostMemory
+from tpuhal.isa import Command
+from tpuhal.numerics import DType
+from tpuhal.sim import LocalMemory, Map, Op, View, Window, global_view, scratch
+from tpuhal.sim.expr import Expr, from_bits, load, scalar, wrap
+from tpuhal_cv18xx.isa.chips import LANE_BYTES, VECTOR_BYTES, Variant
+from tpuhal_cv18xx.sim.decoded_streams import DecodedStreams
+
+Shape = tuple[int, ...]
+
+
+class Packing(IntEnum):
+    """How an operand's strides follow from its shape."""
+
+    ALIGNED = 0
+    COMPACT = 1
+    PER_CHANNEL = 2
+    EXPLICIT = 3
+
+
+@attrs.frozen
+class Machine:
+    variant: Variant
+    memory: HostMemory
+    local: LocalMemory
+    streams: DecodedStreams = attrs.field(factory=DecodedStreams)
+
+    def view(
+        self, address: int, dtype: DType, shape: Shape, strides: Sequence[int], *, is_global: bool = False
+    ) -> View:
+        """Strides count bytes, and need not be multiples of the element's size."""
+        if 0 in shape:
+            raise CommandError(f"an operand has the empty shape {list(shape)}")
+        shape, strides = (*shape, dtype.itemsize), (*strides, 1)
+        if is_global:
+            parts = global_view(self.memory, address, DType.U8, shape, strides)
+        else:
+            parts = self.local.view(address, DType.U8, shape, strides)
+        return (parts if dtype.itemsize > 1 else parts.with_axes(parts.axes[:-1])).astype(dtype)
+
+
+class Operation:
+    """`op["res0_n"]` reads a field. TIU operands are named "res0", "opd0", "opd1" and "opd2"."""
+
+    def __init__(self, command: Command, machine: Machine) -> None:
+        self.command, self.machine, self._fields = command, machine, command.fields
+
+    def __getitem__(self, field: str) -> int:
+        return self._fields[field]
+
+    def require(self, **allowed: int | Sequence[int]) -> None:
+        """Refuse field values whose meaning is not defined for this command."""
+        for field, values in allowed.items():
+            choices = [values] if isinstance(values, int) else values
+            if self[field] not in choices:
+                wanted = " or ".join(map(str, choices))
+                raise CommandError(f"{field} = {self[field]} is not defined here; it must be {wanted}")
+
+    @property
+    def is_float(self) -> bool:
+        return bool(self["opd_typ"])
+
+    def shape(self, operand: str) -> Shape:
+        return tuple([self[f"{operand}_{axis}"] for axis in "nchw"])
+
+    def dtype(self, operand: str) -> DType:
+        """The type of an operand that takes one plane."""
+        return DType.BF16 if self.is_float else DType.I8 if self[f"{operand}_sign"] else DType.U8
+
+    def address(self, operand: str) -> int:
+        """The fields of opd1 and opd2 are too short to name a lane: they start on the result's."""
+        if operand in ("res0", "opd0"):
+            return self[f"{operand}_addr"]
+        return self["res0_addr"] // LANE_BYTES * LANE_BYTES + self[f"{operand}_addr"] % LANE_BYTES
+
+    def planes(self, operand: str, count: int, shape: Shape | None = None) -> list[View]:
+        """A wide element lies in several planes of the operand's own type, a `b` stride apart."""
+        shape, address, dtype = shape or self.shape(operand), self.address(operand), self.dtype(operand)
+        *strides, gap = self._strides(operand, address, shape, dtype.itemsize)
+        return [self.machine.view(address + i * gap, dtype, shape, strides) for i in range(count)]
+
+    def tensor(self, operand: str, shape: Shape | None = None) -> View:
+        return self.planes(operand, 1, shape)[0]
+
+    def width(self, operand: str) -> int:
+        """The planes of an elementwise operand: integers have 8 or 16 bits."""
+        return 1 if self.is_float or self[f"{operand}_seg"] else 2
+
+    def constant(self, field: str, operand: str, width: int = 1) -> Expr:
+        """A field's low bits as an element of the operand."""
+        if self.is_float:
+            return from_bits(scalar((self[field] & 0xFFFF) << 16))
+        raw = (self[field] & (1 << 8 * width) - 1).to_bytes(width, "little")
+        return scalar(int.from_bytes(raw, "little", signed=bool(self[f"{operand}_sign"])))
+
+    def value(self, operand: str, shape: Shape) -> Expr:
+        """An elementwise operand. A constant one lies in its address field."""
+        width = self.width(operand)
+        if self[f"{operand}_const"]:
+            return self.constant(f"{operand}_addr", operand, width)
+        return joined(self.planes(operand, width, shape))
+
+    @property
+    def padding(self) -> Expr:
+        """What surrounds the image, and is inserted into it."""
+        return self.constant("ins_fp" if self.is_float and "ins_fp" in self._fields else "ins_val", "opd0")
+
+    @property
+    def window(self) -> Window:
+        return Window(
+            size=(self["opd0_h"], self["opd0_w"]),
+            kernel=(self["opd1_h"], self["opd1_w"]),
+            stride=(self["op_y_str"], self["op_x_str"]),
+            dilation=(self["opd1_y_ins0"] + 1, self["opd1_x_ins0"] + 1),
+            before=(self["opd0_up_pad"], self["opd0_lf_pad"]),
+            insert=(self["opd0_y_ins0"], self["opd0_x_ins0"]),
+            insert_last=(self["opd0_y_ins0_last"], self["opd0_x_ins0_last"]),
+        )
+
+    def _strides(self, operand: str, address: int, shape: Shape, itemsize: int) -> list[int]:
+        """For n, c, h, w and planes."""
+        packing = self[f"{operand}_str"]
+        if packing == Packing.EXPLICIT:
+            return [self[f"{operand}_{axis}_str"] for axis in "nchwb"]
+        n, c, h, w = shape
+        channel = itemsize if packing == Packing.PER_CHANNEL else h * w * itemsize
+        if packing == Packing.ALIGNED:
+            channel += -channel % VECTOR_BYTES
+        batch = channel * -(-(address // LANE_BYTES + c) // self.machine.variant.lanes)
+        return [batch, channel, w * itemsize, itemsize, n * batch]
+
+
+def joined(planes: Sequence[View]) -> Expr:
+    """The elements that planes hold. Bytes come low first; the two halves of an f32 come high first."""
+    *others, last = planes
+    if not others:
+        return load(last)
+    if last.dtype.is_float:
+        return from_bits(load(others[0].raw) << 16 | load(last.astype(DType.U16)))
+    value = load(last)
+    for plane in reversed(others):
+        value = (value << 8) + load(plane.astype(DType.U8))
+    return wrap(value, DType.I32)
+
+
+def split_over(planes: Sequence[View], compute: Callable[[View], Op]) -> Iterator[Op]:
+    """The inverse of `joined`: store in planes the integers, or the bits, that `compute` stores in one view."""
+    first = planes[0]
+    if len(planes) == 1:
+        yield compute(first)
+        return
+    whole = scratch(first.shape, DType.integer(first.dtype.bits * len(planes), signed=True))
+    yield compute(whole)
+    for index, plane in enumerate(planes[::-1] if first.dtype.is_float else planes):
+        yield Map(plane, load(whole) >> index * first.dtype.bits)

@@ -1,0 +1,76 @@
+"""Instructions that reduce each channel by itself."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from tpuhal.sim import Map, Op, View, windows
+from tpuhal.sim.expr import Expr, bits, fold, maximum, minimum, select
+from tpuhal_cv18xx.sim import bf16, results
+from tpuhal_cv18xx.sim.operation import Operation, split_over
+
+
+def extreme(pick: Callable[[Expr, Expr], Expr], sign: int, op: Operation) -> Iterator[Op]:
+    """`sign` says which way `pick` leans."""
+    maps, taps = _windows(op)
+    yield from maps
+    if op.is_float:
+        best = fold(
+            lambda best, x: pick(best, select(bf16.is_finite(x), x, sign * math.inf)), -sign * math.inf, taps
+        )
+        yield Map(op.tensor("res0"), bf16.rounded(best))
+    else:
+        yield Map(op.tensor("res0"), fold(pick, -sign * 256, taps))
+
+
+def average(op: Operation) -> Iterator[Op]:
+    """Each element is multiplied by a constant, which with the shift stands for the division."""
+    maps, taps = _windows(op)
+    yield from maps
+    total = _weighted_sum(op, taps, op.constant("opd1_addr", "opd1"))
+    yield Map(op.tensor("res0"), results.finish(op, total, None, results.shifted))
+
+
+def depthwise(op: Operation) -> Iterator[Op]:
+    maps, taps = _windows(op)
+    yield from maps
+    weights: View | Expr
+    if op["opd1_const"]:
+        weights = op.constant("opd1_addr", "opd1")
+    else:
+        kernels = op.tensor("opd1", (1, op["res0_c"], op["opd1_h"], op["opd1_w"]))
+        weights = kernels.merge(2, 3).transpose(2, 0, 1)[:, :, :, None, None]
+    yield Map(op.tensor("res0"), results.finish_channels(op, _weighted_sum(op, taps, weights)))
+
+
+def channel_sum(op: Operation) -> Iterator[Op]:
+    op.require(opd_typ=0)
+    terms = op.tensor("opd0").transpose(0, 2, 3, 1).merge(0, 2)[:, None, :, None, None]
+    width = op.width("res0")
+    value = results.finish(op, fold(Expr.__add__, 0, terms), None, results.shifted, 8 * width)
+    return split_over(op.planes("res0", width, (1, op["opd0_c"], 1, 1)), lambda result: Map(result, value))
+
+
+def _windows(op: Operation) -> tuple[list[Map], View]:
+    op.require(res0_n=op["opd0_n"], res0_c=op["opd0_c"])
+    pad = bits(op.padding) >> 16 if op.is_float else op.padding
+    return windows(op.tensor("opd0"), op.window, op.shape("res0"), pad=pad)
+
+
+def _weighted_sum(op: Operation, taps: View, weights: View | Expr) -> Expr:
+    def step(total: Expr, x: Expr, weight: Expr) -> Expr:
+        return bf16.accumulate(total, bf16.product(x, weight)) if op.is_float else total + x * weight
+
+    zero = 0.0 if op.is_float else 0
+    if isinstance(weights, View):
+        return fold(step, zero, taps, weights)
+    return fold(partial(step, weight=weights), zero, taps)
+
+
+LOWERINGS = {
+    "pool.max": partial(extreme, maximum, 1),
+    "pool.min": partial(extreme, minimum, -1),
+    "pool.avg": average,
+    "depthwise": depthwise,
+    "mdsum": channel_sum,
+}

@@ -1,0 +1,79 @@
+"""From a sum or an elementwise value to what a TIU command stores: bias, scale, ReLU and saturation."""
+
+from collections.abc import Callable
+
+from tpuhal.errors import CommandError
+from tpuhal.numerics import DType, Rounding
+from tpuhal.sim.expr import Expr, clamp, load, maximum, scalar, wrap
+from tpuhal.sim.rules import shift_right
+from tpuhal_cv18xx.sim import bf16
+from tpuhal_cv18xx.sim.operation import Operation, joined
+
+Scale = Callable[[Operation, Expr], Expr]
+
+_MULTIPLIER_BITS = 31
+
+
+def has_bias(op: Operation) -> bool:
+    op.require(tsk_opd_num=(2, 3))
+    return op["tsk_opd_num"] == 3
+
+
+def relu(op: Operation) -> bool:
+    op.require(relu=(0, 1))
+    return bool(op["relu"])
+
+
+def saturated(op: Operation, x: Expr, bits: int = 8, *, may_relu: bool = True) -> Expr:
+    low, high = DType.integer(bits, signed=bool(op["res0_sign"])).range
+    return clamp(x, scalar(0 if may_relu and relu(op) else low), scalar(high))
+
+
+def shifted(op: Operation, x: Expr) -> Expr:
+    """Scale by `res_shift`. `rshift_typ` rounds half up, and without `shift_typ` the shift is logical."""
+    amount = op["res_shift"]
+    if amount > 31:
+        raise CommandError(f"res_shift is {amount - 64}, but only a multiplier's shift may be negative")
+    if not amount:
+        return x
+    rounding = Rounding.HALF_UP if op["rshift_typ"] else Rounding.DOWN
+    return shift_right(x if op["shift_typ"] else wrap(x, DType.U32), scalar(amount), rounding)
+
+
+def scaled(op: Operation, x: Expr) -> Expr:
+    """Scale by the command's own multiplier if it has one, and by its shift."""
+    if not op["chl_quan"]:
+        return shifted(op, x)
+    multiplier = op["quan_m"] - (op["quan_m"] >> 31 << 32)
+    return _multiplied(x, scalar(multiplier), scalar(op["res_shift"] - (op["res_shift"] >> 5 << 6)))
+
+
+def finish_channels(op: Operation, total: Expr) -> Expr:
+    """The end of a convolution, whose bias and scale are by channel."""
+    channels = (1, op["res0_c"], 1, 1)
+    if op.is_float or not op["chl_quan"]:
+        return finish(op, total, joined(op.planes("opd2", 2, channels)) if has_bias(op) else None, shifted)
+    # Each channel has a record: an optional 32-bit bias, a 32-bit multiplier and a shift byte.
+    start = 4 * has_bias(op)
+
+    def field(offset: int, dtype: DType) -> Expr:
+        return load(op.machine.view(op.address("opd2") + offset, dtype, channels, (0, start + 5, 0, 0)))
+
+    if start:
+        total = wrap(total + field(0, DType.I32), DType.I32)
+    amount = field(start + 4, DType.U8)
+    amount = (amount & 31) - (amount & 32) if op.command.layout.fields["res_shift"].width > 5 else amount & 31
+    return saturated(op, _multiplied(total, field(start, DType.I32), amount))
+
+
+def finish(op: Operation, total: Expr, bias: Expr | None, scale: Scale, bits: int = 8) -> Expr:
+    if op.is_float:
+        return bf16.rounded(total if bias is None else bf16.add_bias(total, bias), relu=relu(op))
+    return saturated(op, scale(op, total if bias is None else wrap(total + bias, DType.I32)), bits)
+
+
+def _multiplied(x: Expr, multiplier: Expr, right: Expr) -> Expr:
+    """x * multiplier / 2**31, half up, and then / 2**right, half away from zero. A left shift comes first."""
+    x = wrap(x << maximum(-right, 0), DType.I32)
+    high = wrap(x * multiplier + (1 << _MULTIPLIER_BITS - 1) >> _MULTIPLIER_BITS, DType.I32)
+    return shift_right(high, right, Rounding.HALF_AWAY)
