@@ -9,12 +9,14 @@ import numpy as np
 from tpuhal.numerics import Array
 
 _SMALLEST_NORMAL = 2.0**-126
+_QUIET = 1 << 22
+_INVALID = np.int32(-_QUIET).view(np.float32)
 
 
 class Sum(ABC):
     @abstractmethod
     def total(self, initial: Sequence[Array], weights: Array, image: Array) -> Array:
-        """[m, p] from weights [m, terms] and image [terms, p]. Any NaN may stand for another."""
+        """[m, p] from weights [m, terms] and image [terms, p]."""
 
     @abstractmethod
     def cost(self, results: int, terms: int) -> int:
@@ -40,41 +42,43 @@ class IntegerSum(Sum):
         return results * (20 + terms // 4)
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class AlternatingSum(Sum):
-    """Products round to f32 and are dealt in turn to f32 accumulators, which are added in order at the end.
+    """Products round to f32 and are dealt in turn to two f32 accumulators, which are added at the end.
 
-    Subnormal operands, products and sums flush to zero.
+    Subnormal operands, products and sums flush to zero. Where NaNs meet, an accumulator's wins over a
+    product's; the options say which wins in a product and in the last addition.
     """
 
-    accumulators: int = 2
+    weights_win: bool = False
+    second_wins: bool = False
 
     def total(self, initial: Sequence[Array], weights: Array, image: Array) -> Array:
-        sums = _starts(initial, self.accumulators, weights, image)
-        sums = [flushed(start) for start in sums]
-        weights, image = flushed(weights).astype(np.float64), flushed(image).astype(np.float64)
+        sums = [flushed(start) for start in _starts(initial, 2, weights, image)]
+        weights, image = flushed(weights), flushed(image)
         for term in range(weights.shape[1]):
-            product = rounded_flushing(np.multiply.outer(weights[:, term], image[term]))
-            sums[term % self.accumulators] = flushed(sums[term % self.accumulators] + product)
-        result = sums[0]
-        for other in sums[1:]:
-            result = flushed(result + other)
-        return result
+            weight, row = weights[:, term, None], image[term]
+            product = rounded_flushing(weight.astype(np.float64) * row)
+            product = _with_nans(product, *((weight, row) if self.weights_win else (row, weight)))
+            sums[term % 2] = _add(sums[term % 2], product)
+        return _add(sums[1], sums[0]) if self.second_wins else _add(sums[0], sums[1])
 
     def cost(self, results: int, terms: int) -> int:
         return terms * (20_000 + 10 * results)
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class GroupedSum(Sum):
     """Terms go in zero-padded groups. Each exact product is cut toward zero to `digits` bits below the
     power of two above the group's largest. The group's exact sum rounds to f32 and joins an f32 accumulator.
 
-    Subnormal f32 operands, products and sums flush to zero. A product beyond f32's range is infinite.
+    Subnormal f32 operands, products and sums flush to zero. A product beyond f32's range is infinite. A group
+    passes on no NaN's payload. `garbles_tiny_products` is for f16 operands; see `_garbled`.
     """
 
     group: int = 32
     digits: int = 25
+    garbles_tiny_products: bool = False
 
     def fill_groups(self, terms: Array) -> Array:
         return np.pad(terms, ((0, 0), (0, -terms.shape[1] % self.group)), constant_values=-1).ravel()
@@ -85,34 +89,45 @@ class GroupedSum(Sum):
         for first in range(0, weights.shape[1], self.group):
             part = slice(first, first + self.group)
             products = flushed(weights.T[part, :, None] * image[part, None, :]).astype(np.float64)
+            if self.garbles_tiny_products:
+                products = _garbled(products)
             unit = np.ldexp(1.0, np.frexp(np.abs(products).max(0))[1] - self.digits)
-            result = flushed(result + rounded_flushing(np.trunc(products / unit).sum(0) * unit))
+            # The chip adds integers, so a group that cancels is +0.
+            exact = np.trunc(products / unit).sum(0) * unit + 0.0
+            result = _add(result, _with_nans(rounded_flushing(exact)))
         return result
 
     def cost(self, results: int, terms: int) -> int:
         return terms * (2000 + 15 * results)
 
 
-@attrs.frozen
-class TruncatingSum(Sum):
-    """One f32 accumulator, to which each exact product is added with rounding toward zero."""
-
-    def total(self, initial: Sequence[Array], weights: Array, image: Array) -> Array:
-        result = _starts(initial, 1, weights, image)[0]
-        weights, image = weights.astype(np.float64), image.astype(np.float64)
-        for term in range(weights.shape[1]):
-            result = _add_toward_zero(
-                result.astype(np.float64), np.multiply.outer(weights[:, term], image[term])
-            )
-        return result
-
-    def cost(self, results: int, terms: int) -> int:
-        return terms * (20_000 + 15 * results)
-
-
 def _starts(initial: Sequence[Array], count: int, weights: Array, image: Array) -> list[Array]:
     zeros = np.zeros((weights.shape[0], image.shape[1]), np.float32)
     return [*initial, *[zeros] * (count - len(initial))]
+
+
+def _add(a: Array, b: Array) -> Array:
+    return _with_nans(flushed(a + b), a, b)
+
+
+def _with_nans(result: Array, *operands: Array) -> Array:
+    """Each NaN becomes the first NaN among the operands, made quiet, or else 0xFFC00000."""
+    invalid = np.isnan(result)
+    if not invalid.any():
+        return result
+    nan: Array = np.asarray(_INVALID)
+    for operand in reversed(operands):
+        nan = np.where(np.isnan(operand), operand, nan)
+    return np.where(invalid, (nan.view(np.int32) | _QUIET).view(np.float32), result)
+
+
+def _garbled(products: Array) -> Array:
+    """A product of two f16 subnormals, p * 2**-48 with 128 <= p < 1024, is normalised by p's low 7 bits."""
+    sizes = np.abs(products) * 2.0**48
+    affected = (sizes >= 128) & (sizes < 1024)
+    p = sizes[affected].astype(np.int64)
+    products[affected] = np.copysign(np.where(p & 127, 64 | p & 63, 0) * 2.0**-48, products[affected])
+    return products
 
 
 def flushed(x: Array) -> Array:
@@ -123,12 +138,3 @@ def rounded_flushing(x: Array) -> Array:
     """f64 to f32; zero if it is tiny once rounded to 24 bits."""
     tiny = np.abs((x * 2).astype(np.float32)) < 2 * _SMALLEST_NORMAL
     return np.where(tiny, np.copysign(0.0, x), x).astype(np.float32)
-
-
-def _add_toward_zero(a: Array, b: Array) -> Array:
-    total = a + b
-    part = total - a
-    lost = (a - (total - part)) + (b - part)
-    nearest = total.astype(np.float32)
-    too_large = ((total - nearest) + lost) * np.sign(total) < 0
-    return np.asarray((nearest.view(np.int32) - too_large).view(np.float32))

@@ -1,0 +1,126 @@
+"""Convolutions."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from tpuhal.errors import CommandError
+from tpuhal.numerics import DType
+from tpuhal.sim import Convolve, Op, View
+from tpuhal.sim.expr import Expr, load
+from tpuhal_bm168x.isa.tensors import Packing
+from tpuhal_bm168x.sim.matrix import float_sums, results
+from tpuhal_bm168x.sim.matrix.planes import channel_values, padded, per_channel
+from tpuhal_bm168x.sim.matrix.results import any_sign, operand_type, result_type
+from tpuhal_bm168x.sim.operands import Lowering, Operation, constant
+
+_INTEGERS = (DType.I8, DType.I4)
+
+
+def _normal(op: Operation) -> Iterator[Op]:
+    dtype = operand_type(op, "opd0", (*results.FLOATS, *_INTEGERS))
+    if dtype.is_float:
+        yield _floats(op, dtype)
+    else:
+        yield _requantized(op, dtype) if op.chip.generation else _with_zero_point(op, dtype)
+
+
+def _floats(op: Operation, dtype: DType) -> Convolve:
+    result = _result(op, result_type(op, dtype))
+    bias = channel_values(op, "opd2", DType.F32)
+    rule, initial = float_sums.float_sum(
+        op.chip, dtype, bias, *_old(op, DType.F32), weights_win=bool(op.chip.generation)
+    )
+
+    def finish(total: Expr) -> Expr:
+        raw = float_sums.stored(total, result.dtype)
+        return float_sums.without_negatives(raw, result.dtype) if op["relu"] and op.chip.generation else raw
+
+    return _convolve(op, dtype, result)(
+        weights=_weights(op, dtype), rule=rule, initial=initial, finish=finish
+    )
+
+
+def _with_zero_point(op: Operation, dtype: DType) -> Convolve:
+    """BM1684X's plain integer form has a zero point for the weights where the others have a bias."""
+    zero_point = _zero_point(op, op["opd2_addr"], op.type("opd0", op["opd2_sign"]), op["opd2_const"])
+    signed = any_sign(op, "opd0", "opd1", "opd2") or not op["opd2_const"] or bool(op["opd2_addr"])
+    result_dtype = result_type(op, dtype, signed=signed)
+    result = _result(op, result_dtype)
+    return _convolve(op, dtype, result)(
+        weights=_weights(op, op.type("opd0", op["opd1_sign"])) - zero_point,
+        initial=_old(op, DType.I32),
+        finish=results.shifting(result_dtype, constant(0, DType.U8), signed=signed),
+    )
+
+
+def _shifted(op: Operation) -> Iterator[Op]:
+    dtype = operand_type(op, "opd0", (DType.I8,))
+    signed = any_sign(op, "opd0", "opd1", "opd2")
+    relu = op.name == "conv.wrqrelu"
+    result = _result(op, result_type(op, dtype, signed=signed and not relu))
+    if op["res_add"]:
+        raise CommandError("a convolution with a shift cannot add to its result")
+    amount = results.short_shift(op["opd3_addr"])
+    yield _convolve(op, dtype, result)(
+        weights=_weights(op, op.type("opd0", op["opd1_sign"])),
+        initial=(channel_values(op, "opd2", DType.integer(16, signed=bool(op["opd2_sign"]))),),
+        finish=results.shifting(result.dtype, amount, signed=signed, relu=relu),
+    )
+
+
+def _requantized(op: Operation, dtype: DType) -> Convolve:
+    filters, at = op["res0_c"], op.register(results.ZERO_POINT_REGISTER)
+    zero_point = _zero_point(op, at, DType.I16, op["opd4_const"])
+    signed = any_sign(op, "opd0", "opd1", "opd2") or not op["opd4_const"] or bool(at)
+    result_dtype = result_type(op, dtype)
+    result = _result(op, result_dtype)
+    return _convolve(op, dtype, result)(
+        weights=_weights(op, operand_type(op, "opd1", _INTEGERS)) - zero_point,
+        initial=(channel_values(op, "opd2", DType.I32), *_old(op, DType.I32)),
+        finish=results.requantizing(
+            op, result_dtype, signed=signed, pairs=lambda at: per_channel(op, at, DType.I32, filters, 2)
+        ),
+    )
+
+
+def _convolve(op: Operation, dtype: DType, result: View) -> "partial[Convolve]":
+    shape = op["res0_n"], op["opd0_c"], op["opd0_h"], op["opd0_w"]
+    image = padded(op, op.local("opd0", dtype, shape, op.arrangement("opd0")), dtype)
+    return partial(
+        Convolve,
+        result=result,
+        image=load(image.elements) if isinstance(image.elements, View) else image.elements,
+        channels=op["opd0_c"],
+        window=image.window,
+        block=float_sums.channel_block(op.chip, dtype),
+        pad=image.pad,
+        inserted=image.inserted,
+    )
+
+
+def _result(op: Operation, dtype: DType) -> View:
+    return op.local("res0", dtype, op.shape())
+
+
+def _old(op: Operation, dtype: DType) -> tuple[Expr, ...]:
+    """The partial sum that the command adds to, if any. It has 32 bits, whatever the result has."""
+    return (load(_result(op, dtype)),) if op["res_add"] else ()
+
+
+def _zero_point(op: Operation, at: int, dtype: DType, is_constant: int) -> Expr:
+    return constant(at, dtype) if is_constant else load(per_channel(op, at, dtype, op["res0_c"]))
+
+
+def _weights(op: Operation, dtype: DType) -> Expr:
+    """A filter holds each block of input channels in turn, and in it each kernel position's channels."""
+    if op["opd1_const"]:
+        return constant(op["opd1_addr"], dtype)
+    channels, rows, columns = op["opd0_c"], op["opd1_h"], op["opd1_w"]
+    block = float_sums.channel_block(op.chip, dtype)
+    shape = 1, op["res0_c"], -(-channels // block) * rows * columns, block
+    stored = op.local("opd1", dtype, shape, Packing.COMPACT)[0].split(1, rows * columns)
+    kernels = stored.transpose(0, 1, 3, 2).merge(1, 2)[:, :channels]
+    return load((kernels[:, :, ::-1] if op["kernel_rotate"] else kernels).split(2, columns))
+
+
+LOWERINGS: dict[str, Lowering] = {"conv.normal": _normal, "conv.wrq": _shifted, "conv.wrqrelu": _shifted}

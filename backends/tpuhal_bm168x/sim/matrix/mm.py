@@ -1,0 +1,137 @@
+"""Products of matrices whose rows are dealt over the lanes."""
+
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from tpuhal import limits
+from tpuhal.errors import CommandError
+from tpuhal.numerics import Array, DType
+from tpuhal.sim import Host, Map, Op, View, matmul, scratch
+from tpuhal.sim.evaluate import evaluate
+from tpuhal.sim.expr import Expr, bits, load, select, views
+from tpuhal_bm168x.sim.vector import integer_rules
+from tpuhal_bm168x.sim.matrix import float_sums, results
+from tpuhal_bm168x.sim.matrix.results import any_sign, operand_type, result_type, word
+from tpuhal_bm168x.sim.operands import Lowering, Operation, constant
+
+
+@attrs.frozen
+class _Product:
+    """`left` is [rows, depth] and `right` is [depth, columns]."""
+
+    op: Operation
+    rows: int
+    depth: int
+    left: Expr
+
+    @classmethod
+    def of(cls, op: Operation, dtype: DType) -> "_Product":
+        height, width = op["opd0_n"], (op["opd0_c"] - 1) * op["opd0_w"] + op["opd1_w"]
+        if min(height, width, op["res0_c"]) < 1:
+            raise CommandError("a matrix has no elements")
+        if op["opd0_const"]:
+            left = constant(op["opd0_addr"], dtype)
+        else:
+            stored = op.matrix("opd0", dtype, height, width, op["opd0_w"])
+            left = load(stored.transpose(1, 0) if op["left_tran"] else stored)
+        return cls(op, width, height, left) if op["left_tran"] else cls(op, height, width, left)
+
+    @property
+    def right(self) -> Expr:
+        return load(self._matrix("opd1", self.op.type("opd0", self.op["opd1_sign"]), self.depth))
+
+    def result(self, dtype: DType) -> View:
+        return self._matrix("res0", dtype, self.rows)
+
+    def old(self, dtype: DType) -> tuple[Expr, ...]:
+        return (load(self.result(dtype)),) if self.op["res_add"] else ()
+
+    def column_values(self, dtype: DType) -> Expr:
+        if self.op["opd2_const"]:
+            return constant(self.op["opd2_addr"], dtype)
+        return load(self._matrix("opd2", dtype, 1))
+
+    def _matrix(self, operand: str, dtype: DType, rows: int) -> View:
+        width = self.op["res0_w"]
+        return self.op.matrix(operand, dtype, rows, self.op["res0_c"] * width, width)
+
+
+def _normal(op: Operation) -> Iterator[Op]:
+    dtype = operand_type(op, "opd0", (DType.F32, DType.I8, DType.I16, DType.I32))
+    product = _Product.of(op, dtype)
+    result = result_type(op, dtype, signed=any_sign(op, "opd0", "opd1"))
+    if dtype.is_float:
+        yield _floats(op, product)
+    elif dtype.bits == 32:
+        yield from _wide(op, product, result)
+    elif op.chip.generation:
+        yield matmul(
+            product.result(result),
+            product.left,
+            product.right,
+            product.depth,
+            initial=(product.column_values(DType.I32), *product.old(DType.I32)),
+            finish=results.requantizing(op, result, signed=any_sign(op, "opd0", "opd1", "opd2")),
+        )
+    else:
+        target = product.result(results.only_words(result))
+        yield matmul(target, product.left, product.right, product.depth, initial=product.old(DType.I32))
+
+
+def _floats(op: Operation, product: _Product) -> Op:
+    def finish(total: Expr) -> Expr:
+        return select(total > 0, bits(total), 0) if op["relu"] and op.chip.generation else total
+
+    rule, initial = float_sums.float_sum(
+        op.chip, DType.F32, product.column_values(DType.F32), *product.old(DType.F32)
+    )
+    result = product.result(DType.F32)
+    return matmul(
+        result, product.left, product.right, product.depth, rule=rule, initial=initial, finish=finish
+    )
+
+
+def _wide(op: Operation, product: _Product, dtype: DType) -> Iterator[Op]:
+    """32-bit operands have a 64-bit sum, which is shifted and saturated."""
+    result, left, right = product.result(results.only_words(dtype)), product.left, product.right
+    (rows, columns), depth = result.shape, product.depth
+    limits.check("the number of 64-bit terms in a command", result.size * depth, limits.COMMAND_ELEMENTS)
+    halves = scratch((rows, columns, 2), DType.U32)
+
+    def whole(operand: Expr, *shape: int) -> Array:
+        return np.broadcast_to(evaluate(operand, shape), shape)
+
+    def multiply() -> None:
+        totals = np.ascontiguousarray(whole(left, rows, depth) @ whole(right, depth, columns))
+        halves.write(totals.view(np.uint32).reshape(halves.shape))
+
+    yield Host(multiply, [*views(left), *views(right)], [halves])
+    total = load(halves[:, :, 1].raw) << 32 | load(halves[:, :, 0])
+    amount = product.column_values(DType.I8)
+    unsigned = not any_sign(op, "opd0", "opd1")
+    scaled = integer_rules.scale(op.chip, total, amount, op.rounding(op["opd2_n_str"]), unsigned=unsigned)
+    yield Map(result, integer_rules.saturate(scaled, dtype))
+
+
+def _shifted(op: Operation) -> Iterator[Op]:
+    """BM1684X's form with a 16-bit bias and partial sum."""
+    dtype = operand_type(op, "opd0", (DType.I8,))
+    product = _Product.of(op, dtype)
+    signed, relu = any_sign(op, "opd0", "opd1", "opd2"), op.name == "mm.wrqrelu"
+    result = result_type(op, dtype, signed=signed and not relu)
+    left_shift, right_shift = (results.short_shift(op["opd3_addr"] >> start & 255) for start in (0, 8))
+    olds = product.old(DType.integer(16, signed=signed))
+    bias = product.column_values(DType.integer(16, signed=bool(op["opd2_sign"])))
+    yield matmul(
+        product.result(result),
+        product.left,
+        product.right,
+        product.depth,
+        initial=(bias, *(integer_rules.saturate(old << left_shift, word(signed)) for old in olds)),
+        finish=results.shifting(result, right_shift, signed=signed, relu=relu),
+    )
+
+
+LOWERINGS: dict[str, Lowering] = {"mm.normal": _normal, "mm.wrq": _shifted, "mm.wrqrelu": _shifted}

@@ -1,0 +1,108 @@
+"""Products of matrices that hold a row in each channel.
+
+nn is opd0 @ opd1, nt is opd0 @ opd1.T, and tt is opd1 @ opd0. Zero points belong to opd1. They, the bias and
+the requantisation vary along the result's columns, with a copy in every lane; in tt, along its rows.
+"""
+
+from collections.abc import Iterator
+
+from tpuhal.numerics import DType
+from tpuhal.sim import Convolve, Op, View, matmul
+from tpuhal.sim.expr import Expr, load
+from tpuhal_bm168x.sim.matrix import float_sums, results
+from tpuhal_bm168x.sim.matrix.planes import per_channel
+from tpuhal_bm168x.sim.matrix.results import any_sign, operand_type, result_type
+from tpuhal_bm168x.sim.operands import Lowering, Operation, constant
+
+_INTEGERS = (DType.I8, DType.I4)
+
+
+def _lower(op: Operation) -> Iterator[Op]:
+    dtype = operand_type(op, "opd0", (DType.F16, DType.BF16, *_INTEGERS))
+    if dtype.is_float:
+        yield _floats(op, dtype)
+    else:
+        yield _requantized(op, dtype) if op.chip.generation else _integers(op, dtype)
+
+
+def _floats(op: Operation, dtype: DType) -> Convolve:
+    result = result_type(op, dtype)
+    bias = _parameter(op, op["opd2_addr"], DType.F32, op["opd2_const"]) if op.chip.generation else None
+    rule, initial = float_sums.float_sum(op.chip, dtype, bias, *_old(op, DType.F32))
+
+    def finish(total: Expr) -> Expr:
+        raw = float_sums.stored(total, result)
+        return float_sums.without_negatives(raw, result) if op["relu"] and op.chip.generation else raw
+
+    return matmul(_result(op, result), *_factors(op, dtype, dtype), rule=rule, initial=initial, finish=finish)
+
+
+def _integers(op: Operation, dtype: DType) -> Convolve:
+    other = op.type("opd0", op["opd1_sign"])
+    factors = _factors(op, dtype, other, _zero_point(op, op["opd2_addr"], other, op["opd2_const"]))
+    return matmul(
+        _result(op, results.only_words(result_type(op, dtype))), *factors, initial=_old(op, DType.I32)
+    )
+
+
+def _requantized(op: Operation, dtype: DType) -> Convolve:
+    result, at = result_type(op, dtype), op.register(results.ZERO_POINT_REGISTER)
+    signed = any_sign(op, "opd0", "opd1", "opd2") or not op["opd4_const"] or bool(at)
+    zero_point = _zero_point(op, at, DType.I16, op["opd4_const"])
+    return matmul(
+        _result(op, result),
+        *_factors(op, dtype, operand_type(op, "opd1", _INTEGERS), zero_point),
+        initial=(_parameter(op, op["opd2_addr"], DType.I32, op["opd2_const"]), *_old(op, DType.I32)),
+        finish=results.requantizing(
+            op, result, signed=signed, pairs=lambda at: _spread(op, at, DType.I32, 2)
+        ),
+    )
+
+
+def _factors(
+    op: Operation, first: DType, second: DType, zero_point: Expr | None = None
+) -> tuple[Expr, Expr, int]:
+    """The left and right matrix, and their common length."""
+    depth = op["opd1_c" if op.name == "mm2.nn" else "opd1_w"]
+    shape = (depth, op["res0_w"]) if op.name == "mm2.tt" else (op["res0_c"], depth)
+    a = constant(op["opd0_addr"], first) if op["opd0_const"] else load(_matrix(op, "opd0", first, *shape))
+    if op["opd1_const"]:
+        b = constant(op["opd1_addr"], second)
+    else:
+        stored = _matrix(op, "opd1", second, op["opd1_c"], op["opd1_w"])
+        b = load(stored.transpose(1, 0) if op.name == "mm2.nt" else stored)
+    b = b if zero_point is None else b - zero_point
+    return (b, a, depth) if op.name == "mm2.tt" else (a, b, depth)
+
+
+def _matrix(op: Operation, operand: str, dtype: DType, rows: int, columns: int) -> View:
+    return op.local(operand, dtype, (1, rows, 1, columns))[0, :, 0]
+
+
+def _result(op: Operation, dtype: DType) -> View:
+    return _matrix(op, "res0", dtype, op["res0_c"], op["res0_w"])
+
+
+def _old(op: Operation, dtype: DType) -> tuple[Expr, ...]:
+    return (load(_result(op, dtype)),) if op["res_add"] else ()
+
+
+def _spread(op: Operation, at: int, dtype: DType, count: int = 1) -> View:
+    """`count` values for each element of the result, as [rows, columns, count]."""
+    rows = op["res0_c"]
+    if op.name == "mm2.tt":
+        return per_channel(op, at, dtype, rows, count)[:, 0]
+    return op.local(at, dtype, (1, rows, op["res0_w"], count), (0, 0, count, 1))[0]
+
+
+def _parameter(op: Operation, at: int, dtype: DType, is_constant: int) -> Expr:
+    return constant(at, dtype) if is_constant else load(_spread(op, at, dtype)[:, :, 0])
+
+
+def _zero_point(op: Operation, at: int, dtype: DType, is_constant: int) -> Expr:
+    if is_constant or op.name == "mm2.tt":
+        return _parameter(op, at, dtype, is_constant)
+    return load(_spread(op, at, dtype)[0, :, 0])
+
+
+LOWERINGS: dict[str, Lowering] = dict.fromkeys(("mm2.nn", "mm2.nt", "mm2.tt"), _lower)

@@ -1,0 +1,123 @@
+"""What pools and depthwise convolutions make of their taps: the elements [kernel position, *result]."""
+
+from collections.abc import Callable
+
+import ml_dtypes
+import numpy as np
+
+from tpuhal.errors import CommandError
+from tpuhal.numerics import DType
+from tpuhal.sim import Map, View
+from tpuhal.sim.expr import Expr, expression, fold, maximum, minimum, select
+from tpuhal_bm168x.isa.tensors import Packing
+from tpuhal_bm168x.sim.vector import float_rules
+from tpuhal_bm168x.sim.vector.float_rules import Steps
+from tpuhal_bm168x.sim.matrix import float_sums, results
+from tpuhal_bm168x.sim.matrix.planes import channel_values, per_channel
+from tpuhal_bm168x.sim.matrix.results import any_sign, operand_type, result_type
+from tpuhal_bm168x.sim.operands import Operation, constant
+
+_Step = Callable[[Expr, Expr, Expr], Expr]
+
+
+def image_of(op: Operation) -> View:
+    dtype = operand_type(op, "opd0", (*results.FLOATS, DType.I8))
+    return op.local("opd0", dtype, (op["res0_n"], op["res0_c"], op["opd0_h"], op["opd0_w"]))
+
+
+def reduce_taps(op: Operation, taps: View) -> Map:
+    if not taps.shape[0]:
+        raise CommandError("the kernel has no elements")
+    dtype, extreme = taps.dtype, op.name.endswith(("maxpooling", "minpooling"))
+    if not extreme and not dtype.is_float:
+        return _integer_sum(op, taps)
+    if op.type("res0", dtype.is_signed) is not dtype:
+        raise CommandError(f"the result is {op.type('res0')}; it must be {dtype}, as the operand is")
+    if dtype.is_float:
+        value = _float_extreme(op, taps) if extreme else _float_sum(op, taps)
+        value = _float_relu(op, value, dtype) if op["relu"] and op.chip.generation else value
+    else:
+        low, high = dtype.range
+        value = fold(maximum, low, taps) if "max" in op.name else fold(minimum, high, taps)
+        value = maximum(value, 0) if op["relu"] and op.chip.generation else value
+    return Map(op.local("res0", dtype, op.shape()), value)
+
+
+def _float_extreme(op: Operation, taps: View) -> Expr:
+    """The search starts from the last finite number. Which side wins a tie, or beside a NaN, varies."""
+    dtype, largest = taps.dtype, "max" in op.name
+    steps = Steps(dtype)
+
+    def step(best: Expr, x: Expr) -> Expr:
+        kept, new = steps.value(best), steps.value(x)
+        if not op.chip.generation:
+            return select(kept > new, best, x)
+        if largest:
+            return select(new > kept, x, best)
+        return select(new < kept, x, best) if dtype is DType.F32 else select(kept <= new, best, x)
+
+    bounds = ml_dtypes.finfo(dtype.numpy)
+    start = np.array(bounds.min if largest else bounds.max, dtype.numpy).view(taps.raw.dtype.numpy)
+    found = fold(step, int(start), taps.raw)
+    return float_rules.flush(found, dtype) if dtype is DType.F32 else found
+
+
+def _float_sum(op: Operation, taps: View) -> Expr:
+    """The bias and then the products are dealt in turn to two accumulators of the operands' own type."""
+    dtype, raw = taps.dtype, taps.raw
+    weights = _weights(op, raw.dtype)
+    biased = op.name in ("pord.depthwise", "pord.depthwise_relu")
+    from_zero = "depthwise" in op.name and (dtype is DType.F32 or not op.chip.generation)
+    zero = expression(0.0 if from_zero else -0.0)
+
+    def formula(steps: Steps) -> Expr:
+        def step(total: Expr, x: Expr, weight: Expr) -> Expr:
+            return steps.add(total, steps.multiply(steps.value(x), steps.value(weight)))
+
+        start = steps.add(zero, steps.value(channel_values(op, "opd2", raw.dtype))) if biased else zero
+        even = _fold(step, zero, raw, weights, slice(0, None, 2))
+        odd = _fold(step, start, raw, weights, slice(1, None, 2))
+        return steps.add(odd, even) if biased and not op.chip.generation else steps.add(even, odd)
+
+    return float_rules.calculate(formula, dtype)
+
+
+def _float_relu(op: Operation, raw: Expr, dtype: DType) -> Expr:
+    if "depthwise" in op.name and dtype is not DType.F32:
+        return float_sums.without_negatives(raw, dtype)
+    return select(Steps(dtype).value(raw) > 0, raw, 0)
+
+
+def _integer_sum(op: Operation, taps: View) -> Map:
+    biased, relu = op.name in ("pord.depthwise", "pord.depthwise_relu"), op.name.endswith("relu")
+    signed_weights = op["opd1_sign"] if op.chip.generation or "depthwise" in op.name else 0
+    signed = bool(signed_weights) or any_sign(op, "opd0", *(["opd2"] if biased else []))
+    bias = channel_values(op, "opd2", DType.I32) if biased else expression(0)
+    weights = _weights(op, op.type("opd0", signed_weights))
+    total = _fold(lambda total, x, weight: total + x * weight, bias, taps, weights, slice(None))
+    dtype = result_type(op, taps.dtype, signed=signed and not relu)
+    if op.chip.generation:
+        finish = results.requantizing(
+            op, dtype, signed=signed, pairs=lambda at: per_channel(op, at, DType.I32, op["res0_c"], 2)
+        )
+    elif biased:
+        amount, rounding = constant(op["res1_addr"] >> 8, DType.U8), op.rounding(op["opd2_n_str"])
+        finish = results.shifting(dtype, amount, signed=signed, relu=relu, rounding=rounding)
+    else:
+        amount = constant(op["opd2_addr"] if op.name == "pord.avgpooling" else 0, DType.U8)
+        finish = results.shifting(dtype, amount, signed=signed)
+    return Map(op.local("res0", dtype, op.shape()), finish(total))
+
+
+def _weights(op: Operation, dtype: DType) -> View | Expr:
+    """[kernel position, channel, 1, 1], or a constant, as an average's always is."""
+    if op["opd1_const"] or op.name.endswith("avgpooling"):
+        return constant(op["opd1_addr"], dtype)
+    kernels = op.local("opd1", dtype, (1, op["res0_c"], 1, op["opd1_h"] * op["opd1_w"]), Packing.COMPACT)
+    return kernels.transpose(3, 1, 0, 2)[:: -1 if op["kernel_rotate"] else 1]
+
+
+def _fold(step: _Step, start: Expr, taps: View, weights: View | Expr, part: slice) -> Expr:
+    if isinstance(weights, View):
+        return fold(step, start, taps[part], weights[part])
+    return fold(lambda total, x: step(total, x, weights), start, taps[part])

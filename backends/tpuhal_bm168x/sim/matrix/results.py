@@ -1,0 +1,102 @@
+"""What a reduction may store, and how an integer sum gets there."""
+
+from collections.abc import Callable, Collection
+
+from tpuhal.errors import CommandError
+from tpuhal.numerics import DType, Rounding
+from tpuhal.sim import View
+from tpuhal.sim.expr import Expr, load, maximum, wrap
+from tpuhal.sim.rules import shift_right
+from tpuhal_bm168x.sim.vector import integer_rules
+from tpuhal_bm168x.sim.operands import Operation, constant
+
+Finish = Callable[[Expr], Expr]
+
+ZERO_POINT_REGISTER = 5
+REQUANTIZATION_REGISTER = 6
+_SHIFT_REGISTER = 32
+_RESULT_ZERO_POINT_REGISTER = 33
+
+FLOATS = (DType.F32, DType.F16, DType.BF16)
+
+
+def operand_type(op: Operation, operand: str, allowed: Collection[DType]) -> DType:
+    """The type in an operand's precision and sign fields. `allowed` names integers by their signed type."""
+    if op.type(operand) not in allowed:
+        raise CommandError(f"{operand} is {op.type(operand)}; it must be {' or '.join(map(str, allowed))}")
+    return op.type(operand, op[f"{operand}_sign"])
+
+
+def result_type(op: Operation, source: DType, *, signed: bool = True) -> DType:
+    """The type of a sum of `source` products. BM1684X has no field for its sign, which `signed` gives."""
+    dtype = op.type("res0", op["res0_sign"] if op.chip.generation else signed)
+    if dtype not in (source, DType.F32) if source.is_float else dtype.is_float:
+        raise CommandError(f"{source} operands cannot give a result of {dtype}")
+    return dtype
+
+
+def only_words(result: DType) -> DType:
+    if result.bits != 32:
+        raise CommandError(f"the result is {result}, but these operands give only 32 bits")
+    return result
+
+
+def any_sign(op: Operation, *operands: str) -> bool:
+    return any(op[f"{operand}_sign"] for operand in operands)
+
+
+def word(signed: int) -> DType:
+    return DType.integer(32, signed=bool(signed))
+
+
+def shifting(
+    result: DType, amount: Expr, *, signed: bool, relu: bool = False, rounding: Rounding = Rounding.HALF_UP
+) -> Finish:
+    """BM1684X's end of an integer sum: a ReLU, a shift to the right, and saturation."""
+
+    def finish(total: Expr) -> Expr:
+        total = wrap(total, word(signed))
+        total = maximum(total, 0) if relu else total
+        return integer_rules.saturate(shift_right(total, amount, rounding), result)
+
+    return finish
+
+
+def short_shift(amount: int) -> Expr:
+    if amount > 31:
+        raise CommandError(f"a shift of {amount} is outside 0 to 31")
+    return constant(amount, DType.U8)
+
+
+def requantizing(
+    op: Operation, result: DType, *, signed: bool, pairs: Callable[[int], View] | None = None
+) -> Finish:
+    """BM1688's end of an integer sum: a ReLU, a requantisation, and saturation.
+
+    `pairs` gives the parameters that lie at an address, as i32 [..., 2].
+    """
+    parameters = _requantization(op, pairs) if op["rq"] else None
+
+    def finish(total: Expr) -> Expr:
+        total = wrap(total, word(signed))
+        total = maximum(total, 0) if op["relu"] else total
+        if parameters:
+            multiplier, amount, zero_point = parameters
+            scaled = integer_rules.scale(op.chip, total * multiplier, amount, op.rounding(op["opd2_n_str"]))
+            total = integer_rules.saturate(scaled, DType.I32) + zero_point
+        return integer_rules.saturate(total, result, symmetric=bool(op["sym_range"]))
+
+    return finish
+
+
+def _requantization(op: Operation, pairs: Callable[[int], View] | None) -> tuple[Expr, Expr, Expr]:
+    """The multiplier, the shift and the zero point."""
+    if pairs is None or op["opd5_const"]:
+        return (
+            constant(op.register(REQUANTIZATION_REGISTER), DType.I32),
+            constant(op.register(_SHIFT_REGISTER), DType.I8),
+            constant(op.register(_RESULT_ZERO_POINT_REGISTER), DType.I16),
+        )
+    view = pairs(op.register(REQUANTIZATION_REGISTER))
+    multiplier, packed = (load(view[(*[slice(None)] * (len(view.shape) - 1), part)]) for part in (0, 1))
+    return multiplier, wrap(packed, DType.I8), packed >> 16

@@ -1,0 +1,300 @@
+"""Convolutions, matrix products and pools."""
+
+from collections.abc import Callable
+
+from fuzz_commands.bm168x.case import Bm168xCase, Tensor
+from fuzz_commands.values import Style
+from tpuhal.numerics import DType
+from tpuhal_bm168x.isa.tensors import ROUNDINGS, Packing, Shape, precision_of
+
+Fields = dict[str, int]
+Place = Callable[[DType, int], Tensor]
+"""Makes room for so many values of a type for each channel or column of the result."""
+
+_FLOATS = (DType.F32, DType.F16, DType.BF16)
+
+
+def _integer(case: Bm168xCase, *widths: int) -> DType:
+    return DType.integer(case.pick(*widths), signed=case.chance(0.6))
+
+
+def _narrow_widths(case: Bm168xCase) -> tuple[int, ...]:
+    return (4, 8, 8) if case.chip.generation else (8,)
+
+
+def _typed(operand: str, dtype: DType) -> Fields:
+    return {f"{operand}_prec": precision_of(dtype), **_signed(operand, dtype)}
+
+
+def _signed(operand: str, dtype: DType) -> Fields:
+    return {f"{operand}_sign": int(dtype.is_signed and not dtype.is_float)}
+
+
+def _sparse(case: Bm168xCase) -> Style:
+    """Long sums of the odd styles are nearly all NaN, so one operand is often tame."""
+    return case.pick(case.style, case.style, "small", "plain")
+
+
+def _operand(case: Bm168xCase, operand: str, tensor: Tensor, constant: float = 0.25) -> Fields:
+    if case.chance(constant):
+        value = case.constant(tensor.dtype) if case.chance(0.7) else 0
+        return {f"{operand}_const": 1, f"{operand}_addr": value}
+    return {f"{operand}_addr": tensor.address}
+
+
+def _per_channel(case: Bm168xCase, channels: int, lane: int) -> Place:
+    def place(dtype: DType, count: int) -> Tensor:
+        shape = 1, channels, 1, count
+        return case.local(dtype, shape, Packing.COMPACT, lane=lane, align=dtype.nbytes(count))
+
+    return place
+
+
+def _result(case: Bm168xCase, dtype: DType, shape: Shape, lane: int = 0) -> Fields:
+    """There is room for a partial sum of 32 bits."""
+    room = case.local(DType.F32 if dtype.is_float else DType.I32, shape, lane=lane)
+    sign = _signed("res0", dtype) if case.chip.generation else {}
+    return {"res0_addr": room.address, "res0_prec": precision_of(dtype), **sign}
+
+
+def _result_type(case: Bm168xCase, dtype: DType) -> DType:
+    if dtype.is_float:
+        return case.pick(dtype, DType.F32)
+    return _integer(case, *_narrow_widths(case), 16, 32)
+
+
+def _fused(case: Bm168xCase, dtype: DType, place: Place | None = None) -> Fields:
+    """BM1688's ReLU and requantisation."""
+    if not case.chip.generation:
+        return {}
+    fields = {"relu": int(case.chance(0.3))}
+    if dtype.is_float:
+        return fields
+    fields |= {"sym_range": case.pick(0, 1), "rq": case.pick(0, 1), "opd2_n_str": case.between(0, 6)}
+    least = case.pick(-8, -45, -128)
+    if place and case.chance():
+        pairs = place(DType.I32, 2)
+        shifts = pairs.block.data[:, 4::8]
+        shifts[:] = case.integers(least, 4, shifts.shape) & 255
+        case.set_registers({6: pairs.address})
+        return fields
+    shift = case.pick(case.between(least, 0), case.between(least, 0), case.between(0, 31))
+    case.set_registers({6: case.constant(DType.I32), 32: shift, 33: case.constant(DType.I16)})
+    return fields | ({"opd5_const": 1} if place else {})
+
+
+def _zero_point(case: Bm168xCase, dtype: DType, place: Place) -> Fields:
+    """BM1688 holds a zero point in 16 bits, but it must lie in its operand's range."""
+    if case.chance(0.6):
+        case.set_registers({5: case.pick(0, case.between(*dtype.range))})
+        return {"opd4_const": 1}
+    tensor = place(DType.I16, 1)
+    values = tensor.block.data.view("i2")
+    values[:] = case.integers(*dtype.range, values.shape)
+    case.set_registers({5: tensor.address})
+    return {}
+
+
+def _window(case: Bm168xCase) -> Fields:
+    mode = case.pick(0, 0, 0, 1, 2, 3)
+    fields = {"pad_mode": mode}
+    for axis, letter, sides in (("h", "y", ("up", "dn")), ("w", "x", ("lf", "rt"))):
+        size, kernel = case.between(1, 5), case.pick(1, 2, 3, 3)
+        insert = case.pick(0, 0, 0, 1, case.between(0, 7))
+        filled = (size - 1) * (insert + 1) + 1
+        most = 15 if mode in (0, 2) else min(15, filled - (mode == 1))
+        pads = [min(most, case.pick(0, 0, 1, 2, case.between(0, 15))) for _ in sides]
+        room = filled + sum(pads)
+        kernel = min(kernel, room)
+        dilation = min(case.pick(1, 1, 2, case.between(1, 15)), max(1, (room - 1) // max(1, kernel - 1)))
+        spare = room - (kernel - 1) * dilation - 1
+        stride = max(case.pick(1, 1, 2, 3, case.between(1, 15)), spare // 6)
+        fields |= {
+            f"opd0_{axis}": size,
+            f"opd1_{axis}": kernel,
+            f"res0_{axis}": spare // stride + 1,
+            f"res_op_{letter}_str": stride,
+            f"opd0_{letter}_ins0": insert,
+            f"opd1_{letter}_ins0": dilation - 1,
+            **{f"opd0_{side}_pad": pad for side, pad in zip(sides, pads, strict=True)},
+        }
+    return fields
+
+
+def _fills(case: Bm168xCase, dtype: DType, channels: int, lane: int) -> Fields:
+    fields = _operand(case, "opd3", _per_channel(case, channels, lane)(dtype, 2), 0.6)
+    return fields | {"res1_addr": case.constant(dtype)}
+
+
+def _convolution(case: Bm168xCase) -> None:
+    chip, shifted = case.chip, case.name != "conv.normal"
+    integers = shifted or case.chance()
+    dtype = _integer(case, *_narrow_widths(case)) if integers else case.pick(*_FLOATS)
+    weight_type = _integer(case, *_narrow_widths(case)) if integers else dtype
+    fields, n, channels, filters = _window(case), case.between(1, 2), case.channels(), case.channels()
+    source, lane = case.lane() if dtype is DType.F32 else 0, case.lane()
+    shape = n, channels, fields["opd0_h"], fields["opd0_w"]
+    if case.chance(0.3):
+        image = case.local(dtype, shape, case.strides(shape, source), lane=source, align=dtype.itemsize)
+        fields |= {"opd0_str": 3, **image.stride_fields("opd0")}
+    else:
+        image = case.local(dtype, shape, lane=source)
+    block = 1 if dtype is DType.F32 else chip.lanes * 8 // weight_type.bits
+    layout = 1, filters, -(-channels // block) * fields["opd1_h"] * fields["opd1_w"], block
+    weights = case.local(weight_type, layout, Packing.COMPACT, lane=lane, style=_sparse(case))
+    fields |= _typed("opd0", dtype) | _signed("opd1", weight_type) | _operand(case, "opd1", weights, 0.15)
+    place = _per_channel(case, filters, lane)
+    third = DType.F32 if not integers else _integer(case, 32 if chip.generation else 16 if shifted else 8)
+    fields |= _operand(case, "opd2", place(third, 1), 0.4) | _signed("opd2", third)
+    if shifted:
+        fields |= {"opd3_const": 1, "opd3_addr": case.pick(0, case.between(0, 12), case.between(0, 31))}
+    else:
+        fields |= _fills(case, dtype, channels, source)
+    if chip.generation:
+        fields |= _typed("opd1", weight_type) | _fused(case, dtype, place)
+        fields |= _zero_point(case, weight_type, place) if integers else {}
+    result = _result_type(case, dtype)
+    case.emit(
+        **fields,
+        **_result(case, result, (n, filters, fields["res0_h"], fields["res0_w"]), lane),
+        res0_n=n,
+        res0_c=filters,
+        opd0_c=channels,
+        opd0_addr=image.address,
+        kernel_rotate=case.pick(0, 1),
+        res_add=int(result.bits == 32 and not shifted and case.chance()),
+    )
+
+
+def _mm(case: Bm168xCase) -> None:
+    shifted, new = case.name != "mm.normal", case.chip.generation
+    dtype = _integer(case, 8) if shifted else case.pick(DType.F32, *(_integer(case, n) for n in (8, 16, 32)))
+    other = dtype if dtype.is_float else _integer(case, dtype.bits)
+    lane, slots, width = case.lane(), case.channels(), case.pick(1, 2, case.between(1, 20))
+    height, left_slots, left_width = case.between(1, 5), case.pick(1, 2, case.channels()), case.between(1, 5)
+    last, transposed = case.between(1, left_width), case.pick(0, 1)
+    rows, depth = (height, (left_slots - 1) * left_width + last)[:: -1 if transposed else 1]
+    if max(rows, depth) > 20:
+        slots, width = min(slots, 3), min(width, 4)
+    left = case.local(dtype, (height, left_slots, 1, left_width), lane=case.lane(), style=_sparse(case))
+    right = case.local(other, (depth, slots, 1, width), lane=lane)
+    wide = dtype.bits == 32
+    third = dtype if dtype.is_float else DType.I8 if wide else _integer(case, 16 if shifted else 32)
+    columns = case.local(third, (1, slots, 1, width), lane=lane)
+    fields = _operand(case, "opd0", left, 0.15) | _typed("opd0", dtype) | _signed("opd1", other)
+    fields |= _operand(case, "opd2", columns, 0.4) | _signed("opd2", third)
+    result = _result_type(case, dtype) if dtype.is_float or (new and not wide) else _integer(case, 32)
+    if shifted:
+        result = _integer(case, 8, 16)
+        left_shift, right_shift = (case.pick(0, case.between(0, 8), case.between(0, 31)) for _ in range(2))
+        fields["opd3_addr"] = left_shift | right_shift << 8
+    if wide and not dtype.is_float:
+        columns.block.data[:] = case.integers(-64, 4, columns.block.data.shape) & 255
+        if "opd2_const" in fields:
+            fields["opd2_addr"] = case.between(-64, 4) & 255
+        fields["opd2_n_str"] = case.rng.randrange(len(ROUNDINGS))
+    else:
+        fields |= _fused(case, dtype) | {"res_add": case.pick(0, 1)}
+    case.emit(
+        **fields,
+        **_result(case, result, (rows, slots, 1, width), lane),
+        res0_c=slots,
+        res0_w=width,
+        opd0_n=height,
+        opd0_c=left_slots,
+        opd0_w=left_width,
+        opd1_w=last,
+        opd1_addr=right.address,
+        left_tran=transposed,
+    )
+
+
+def _mm2(case: Bm168xCase) -> None:
+    integers, new, form = case.chance(), case.chip.generation, case.name[-2:]
+    dtype = _integer(case, *_narrow_widths(case)) if integers else case.pick(DType.F16, DType.BF16)
+    other = _integer(case, *_narrow_widths(case)) if integers else dtype
+    rows, depth, columns = case.channels(), case.channels(), case.pick(case.channels(), case.between(1, 9))
+    first, second = {
+        "nn": ((rows, depth), (depth, columns)),
+        "nt": ((rows, depth), (columns, depth)),
+        "tt": ((depth, columns), (rows, depth)),
+    }[form]
+
+    def by_column(dtype: DType, count: int) -> Tensor:
+        return case.local(dtype, (1, case.chip.lanes, 1, columns * count))
+
+    place = _per_channel(case, rows, 0) if form == "tt" else by_column
+    fields = _operand(case, "opd0", case.local(dtype, (1, first[0], 1, first[1]), style=_sparse(case)), 0.15)
+    fields |= _operand(case, "opd1", case.local(other, (1, second[0], 1, second[1])), 0.15)
+    fields |= _typed("opd0", dtype) | _signed("opd1", other)
+    if new:
+        bias = _integer(case, 32) if integers else DType.F32
+        fields |= _operand(case, "opd2", place(bias, 1), 0.4) | _signed("opd2", bias)
+        fields |= _typed("opd1", other) | _fused(case, dtype, place)
+        fields |= _zero_point(case, other, place) if integers else {}
+    elif integers:
+        fields |= _operand(case, "opd2", place(other, 1), 0.5)
+    case.emit(
+        **fields,
+        **_result(
+            case, DType.I32 if integers and not new else _result_type(case, dtype), (1, rows, 1, columns)
+        ),
+        res0_c=rows,
+        res0_w=columns,
+        opd1_c=second[0],
+        opd1_w=second[1],
+        res_add=case.pick(0, 1),
+    )
+
+
+def _regions(case: Bm168xCase, dtype: DType) -> Fields:
+    height, width, count = case.between(1, 6), case.between(1, 6), case.channels()
+    regions = _per_channel(case, count, 0)(DType.U16, 4)
+    regions.fill(case.integers(0, 5, (1, count, 1, 4)) % [width, height, width, height])
+    fields = {"opd0_h": height, "opd0_w": width, "opd1_h": case.between(1, 4), "opd1_w": case.between(1, 4)}
+    fields |= {"res0_h": 1, "res0_w": count, "opd3_addr": regions.address}
+    return fields | {"opd2_const": 1, "opd2_addr": case.constant(dtype)}
+
+
+def _pool(case: Bm168xCase) -> None:
+    name, new = case.name, case.chip.generation
+    dtype = _integer(case, 8) if case.chance() or name.endswith("relu") else case.pick(*_FLOATS)
+    n, channels, lane = case.between(1, 2), case.channels(), case.lane()
+    place = _per_channel(case, channels, lane)
+    fields = _regions(case, dtype) if "roi" in name else _window(case) | _fills(case, dtype, channels, lane)
+    image = case.local(dtype, (n, channels, fields["opd0_h"], fields["opd0_w"]), lane=lane)
+    result = dtype
+    if "depthwise" in name or "avg" in name:
+        result = dtype if dtype.is_float else _result_type(case, dtype)
+        weight_type = dtype if dtype.is_float else _integer(case, 8)
+        weights = place(weight_type, fields["opd1_h"] * fields["opd1_w"])
+        fields |= _operand(case, "opd1", weights, 1 if "avg" in name else 0.2) | _signed("opd1", weight_type)
+        fields |= _fused(case, dtype, place) | {"kernel_rotate": int("depthwise" in name and case.chance())}
+    elif new:
+        fields["relu"] = int(case.chance(0.3))
+    shift = case.pick(0, case.between(0, 12), case.between(0, 40))
+    if name.startswith("pord.depthwise"):
+        bias = dtype if dtype.is_float else _integer(case, 32)
+        fields |= _operand(case, "opd2", place(bias, 1), 0.4) | _signed("opd2", bias)
+        if not new and not dtype.is_float:
+            fields |= {"res1_addr": fields["res1_addr"] | shift << 8, "opd2_n_str": case.between(0, 6)}
+    elif name == "pord.avgpooling" and not new and not dtype.is_float:
+        fields |= {"opd2_const": 1, "opd2_addr": shift}
+    case.emit(
+        **fields,
+        **_typed("opd0", dtype),
+        **_result(case, result, (n, channels, fields["res0_h"], fields["res0_w"]), lane),
+        res0_n=n,
+        res0_c=channels,
+        opd0_addr=image.address,
+    )
+
+
+_POOLS = ("depthwise", "avgpooling", "maxpooling", "minpooling")
+GENERATORS = {
+    **dict.fromkeys(("conv.normal", "conv.wrq", "conv.wrqrelu"), _convolution),
+    **dict.fromkeys(("mm.normal", "mm.wrq", "mm.wrqrelu"), _mm),
+    **dict.fromkeys(("mm2.nn", "mm2.nt", "mm2.tt"), _mm2),
+    **{f"pord.{prefix}{name}": _pool for prefix in ("", "roi_") for name in _POOLS},
+    "pord.depthwise_relu": _pool,
+}
