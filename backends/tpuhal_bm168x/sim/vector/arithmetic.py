@@ -1,0 +1,262 @@
+"""Elementwise arithmetic and casts (arith), and the same operations on every pair from two vectors (vc)."""
+
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import attrs
+import numpy as np
+
+from tpuhal.numerics import DType, Rounding
+from tpuhal.sim import Map, Op, View, host_view
+from tpuhal.sim.expr import Expr, load, maximum, minimum, scalar, select
+from tpuhal_bm168x.sim.operands import Lowering, Operation, constant
+from tpuhal_bm168x.sim.vector import cast_rules, float_rules, integer_rules
+from tpuhal_bm168x.sim.vector.compare import RELATIONS
+from tpuhal_bm168x.sim.vector.elements import elements, operand_type, per_channel, require, word
+
+_FloatRule = Callable[[Expr, Expr, DType], Expr]
+_IntegerRule = Callable[[Expr, Expr], Expr]
+
+
+@attrs.frozen
+class _Operands:
+    """`read` gives the elements of "opd0" or "opd1". Only arith commands `shift` their integer results."""
+
+    op: Operation
+    read: Callable[[str, DType], Expr]
+    result: View
+    shifts: bool = False
+
+    @property
+    def type(self) -> DType:
+        return operand_type(self.op, "opd0")
+
+    @property
+    def first(self) -> Expr:
+        return self.read("opd0", self.type)
+
+    @property
+    def second(self) -> Expr:
+        return self.read("opd1", operand_type(self.op, "opd1"))
+
+    @property
+    def rounding(self) -> Rounding:
+        return self.op.rounding(self.op["opd2_n_str"])
+
+    @property
+    def either_signed(self) -> bool:
+        return bool(self.op["opd0_sign"] or self.op["opd1_sign"])
+
+    def same_types(self, *others: str) -> DType:
+        """The first operand's type, which `others` must share, signs apart."""
+        for other in others:
+            first, found = self.op.type("opd0"), self.op.type(other)
+            require(found is first, f"{other} must be {first} as opd0 is, not {found}")
+        return self.type
+
+    def expect(self, *names: str, floats: bool) -> None:
+        for name in names:
+            dtype = self.op.type(name)
+            require(
+                dtype.is_float == floats,
+                f"{name} must be {'a float' if floats else 'an integer'}, not {dtype}",
+            )
+
+    def saturate(self, value: Expr, *, signed: bool) -> Expr:
+        return integer_rules.saturate(
+            value, self.op.type("res0", signed), symmetric=bool(self.op["sym_range"])
+        )
+
+
+def _float(rule: _FloatRule, x: _Operands) -> Expr:
+    x.expect("opd0", floats=True)
+    return rule(x.first, x.second, x.same_types("opd1", "res0"))
+
+
+def _sum(combine: _IntegerRule, rule: _FloatRule | None, x: _Operands) -> Expr:
+    """Add, subtract or multiply. With no float rule, it is the form that saturates."""
+    if rule and x.type.is_float:
+        return _float(rule, x)
+    x.expect("opd0", "opd1", "res0", floats=False)
+    value, signed = combine(x.first, x.second), x.either_signed or combine is operator.sub
+    amount, rounding = (
+        (per_channel(x.op, "opd2", DType.I8), x.rounding) if x.shifts else (scalar(0), Rounding.DOWN)
+    )
+    if rule:
+        return integer_rules.shift(value, amount, rounding, unsigned=not signed)
+    return x.saturate(
+        integer_rules.scale(x.op.chip, value, amount, rounding, unsigned=not signed), signed=signed
+    )
+
+
+def _extreme(choose: _IntegerRule, rule: _FloatRule, x: _Operands) -> Expr:
+    dtype = x.same_types("opd1", "res0")
+    return rule(x.first, x.second, dtype) if dtype.is_float else choose(x.first, x.second)
+
+
+def _bitwise(combine: _IntegerRule, x: _Operands) -> Expr:
+    x.same_types("opd1", "res0")
+    x.expect("opd0", floats=False)
+    return combine(x.first, x.second)
+
+
+def _invert(x: _Operands) -> Expr:
+    x.expect("opd0", "res0", floats=False)
+    return ~x.first
+
+
+def _absolute(x: _Operands) -> Expr:
+    dtype = x.same_types("res0")
+    return float_rules.absolute(x.first, dtype) if dtype.is_float else abs(x.first)
+
+
+def _copy(x: _Operands) -> Expr:
+    x.same_types("res0")
+    return x.first
+
+
+def _select(relation: str, x: _Operands) -> Expr:
+    """A constant where the relation holds, and 0 elsewhere."""
+    dtype, result = x.same_types("opd1"), x.op.type("res0")
+    require(result.bits <= dtype.bits, f"comparing {dtype} cannot give the wider {result}")
+    return select(RELATIONS[relation](x.first, x.second, dtype), constant(x.op["opd2_addr"], word(result)), 0)
+
+
+def _divide(x: _Operands) -> Expr:
+    chip = x.op.chip
+    require(x.type is DType.F32 or chip.generation > 0, f"{chip.name} divides only f32, not {x.type}")
+    iterations = 3 if x.op.name == "vc.div" else x.op["opd2_n_str"] % 4 + 1
+    return _float(lambda a, b, dtype: float_rules.divide(chip, a, b, dtype, iterations), x)
+
+
+def _accumulate(x: _Operands) -> Expr:
+    """For integers, opd2's low byte shifts the old result left, and its high byte the sum right."""
+    old = x.result
+    if x.type.is_float:
+        return _float(lambda a, b, dtype: float_rules.multiply_add(a, b, load(old.raw), dtype), x)
+    x.expect("opd1", "res0", floats=False)
+    require(
+        x.type.bits <= 8 and old.dtype.bits <= 16, "integer mac takes 8-bit factors and a 16-bit sum at most"
+    )
+    left, right = (scalar(x.op["opd2_addr"] >> start & 0xFF) for start in (0, 8))
+    before = load(old.astype(DType.integer(old.dtype.bits, signed=x.either_signed)))
+    total = integer_rules.shift(x.first * x.second + (before << left), -right, x.rounding)
+    return x.saturate(total, signed=x.either_signed)
+
+
+def _doubled_high_half(x: _Operands) -> Expr:
+    dtype = x.same_types("opd1", "res0")
+    x.expect("opd0", floats=False)
+    product, amount = x.first * x.second, scalar(1 - dtype.bits)
+    high = integer_rules.scale(x.op.chip, product, amount, x.rounding, unsigned=not x.either_signed)
+    return x.saturate(high, signed=x.either_signed)
+
+
+def _shift(x: _Operands, *, logical: bool) -> Expr:
+    x.expect("opd0", "opd1", "res0", floats=False)
+    value = integer_rules.unsigned_bits(x.first, x.type) if logical else x.first
+    return integer_rules.shift(value, x.read("opd1", x.op.type("opd1")), x.rounding)
+
+
+def _rotate(x: _Operands) -> Expr:
+    x.expect("opd0", "opd1", floats=False)
+    return integer_rules.rotate(x.first, x.second, x.same_types("res0"))
+
+
+def _first_bit(x: _Operands, *, one: bool) -> Expr:
+    """How many bits lie above the highest one, or the highest zero."""
+    x.expect("opd0", "res0", floats=False)
+    return integer_rules.leading_zeros(x.first if one else ~x.first, x.type)
+
+
+def _cast(x: _Operands) -> Expr:
+    signed = bool(x.op["opd2_sign"])
+    target = x.op.type("res0", signed)
+    value = cast_rules.cast(x.op.chip, x.first, x.type, target, x.rounding)
+    return value if target.is_float else x.saturate(value, signed=signed)
+
+
+def _elementwise(rule: Callable[[_Operands], Expr], op: Operation) -> Iterator[Op]:
+    def read(operand: str, dtype: DType) -> Expr:
+        return elements(op, operand, dtype, op.shape(), op.arrangement(operand))
+
+    result = op.local("res0", op.type("res0"), op.shape(), op.arrangement("res0"))
+    yield Map(result, rule(_Operands(op, read, result, shifts=op["tsk_opd_num"] == 3)))
+
+
+def _copy_to_banks(op: Operation) -> Iterator[Op]:
+    """One tensor to each of four places."""
+    n, c, h, w = op.shape()
+    require(n == 4, f"res0_n must be 4, not {n}")
+    dtype = op.type("res0")
+    source = elements(op, "opd0", dtype, (1, c, h, w), op.arrangement("opd0"))
+    yield Map(op.local("res0", dtype, op.shape(), op.arrangement("res0")), source)
+
+
+def _correlation(rule: Callable[[_Operands], Expr], op: Operation) -> Iterator[Op]:
+    """The first vector lies opd0_w to a lane, but opd1_w in its last. Each of its elements gives one batch."""
+    width, last = op["opd0_w"], op["opd1_w"]
+    require(0 < last <= width, f"the first vector's last lane holds {last} elements, and the others {width}")
+    shape = (op["opd0_c"] - 1) * width + last, op["res0_c"], 1, op["res0_w"]
+
+    def read(operand: str, dtype: DType) -> Expr:
+        if operand == "opd1":
+            return load(op.local(operand, word(dtype), (1, *shape[1:])))
+        return load(op.matrix(operand, word(dtype), 1, shape[0], width)[0, :, None, None, None])
+
+    result = op.local("res0", op.type("res0"), shape)
+    yield Map(result, rule(_Operands(op, read, result)))
+
+
+def _sequence(op: Operation, *, across_lanes: bool) -> Iterator[Op]:
+    """Each element's channel, or its column."""
+    dtype, channels, width = op.type("res0"), op["res0_c"], op["res0_w"]
+    require(not dtype.is_float, f"res0 must be an integer, not {dtype}")
+    require(width == 1 or not across_lanes, f"res0_w must be 1, not {width}")
+    result = op.local("res0", dtype, (1, channels, 1, width))
+    numbers = host_view(np.arange(channels if across_lanes else width, dtype=np.int32))
+    yield Map(result, load(numbers[:, None, None] if across_lanes else numbers))
+
+
+_SHARED: dict[str, Callable[[_Operands], Expr]] = {
+    "add": partial(_sum, operator.add, float_rules.add),
+    "sub": partial(_sum, operator.sub, float_rules.subtract),
+    "mul": partial(_sum, operator.mul, float_rules.multiply),
+    "add_satu": partial(_sum, operator.add, None),
+    "sub_satu": partial(_sum, operator.sub, None),
+    "mul_satu": partial(_sum, operator.mul, None),
+    "max": partial(_extreme, maximum, float_rules.maximum),
+    "min": partial(_extreme, minimum, float_rules.minimum),
+    "and": partial(_bitwise, operator.and_),
+    "or": partial(_bitwise, operator.or_),
+    "xor": partial(_bitwise, operator.xor),
+    "div": _divide,
+    "mul_dhr": _doubled_high_half,
+}
+_ELEMENTWISE: dict[str, Callable[[_Operands], Expr]] = {
+    **_SHARED,
+    "not": _invert,
+    "abs": _absolute,
+    "fsub_abs": partial(_float, float_rules.distance),
+    "copy": _copy,
+    "cast": _cast,
+    "mac": _accumulate,
+    "select_great": partial(_select, "gt"),
+    "select_equal": partial(_select, "eq"),
+    "select_less": partial(_select, "lt"),
+    "logic_shift": partial(_shift, logical=True),
+    "arith_shift": partial(_shift, logical=False),
+    "rotate_shift": _rotate,
+    "get_first_one": partial(_first_bit, one=True),
+    "get_first_zero": partial(_first_bit, one=False),
+}
+_CORRELATIONS = {**_SHARED, **{f"select_{relation}": partial(_select, relation) for relation in RELATIONS}}
+
+LOWERINGS: dict[str, Lowering] = {
+    **{f"arith.{name}": partial(_elementwise, rule) for name, rule in _ELEMENTWISE.items()},
+    **{f"vc.{name}": partial(_correlation, rule) for name, rule in _CORRELATIONS.items()},
+    "arith.copy_mb": _copy_to_banks,
+    "arith.eu_index": partial(_sequence, across_lanes=False),
+    "arith.lane_index": partial(_sequence, across_lanes=True),
+}

@@ -1,0 +1,82 @@
+"""Conversions between types. A float is given as its bits, and an integer as its value."""
+
+from tpuhal.errors import CommandError
+from tpuhal.numerics import DType, Rounding
+from tpuhal.sim import rules
+from tpuhal.sim.expr import Expr, bits, select, to_float, truncate
+from tpuhal.sim.rules import is_nan, narrow, widen
+from tpuhal_bm168x.isa import Bm168xChip
+from tpuhal_bm168x.sim.vector import float_rules
+from tpuhal_bm168x.sim.vector.integer_rules import saturate
+
+_ONE_SIDED_TIES = (Rounding.HALF_UP, Rounding.HALF_DOWN)
+
+
+def cast(chip: Bm168xChip, x: Expr, source: DType, target: DType, rounding: Rounding) -> Expr:
+    """Integer results saturate. A cast from a float type to itself rounds to a whole number."""
+    if not target.is_float:
+        return float_to_integer(x, source, target, rounding) if source.is_float else saturate(x, target)
+    if not source.is_float:
+        return _integer_to_float(chip, x, source, target, rounding)
+    if source is target:
+        return _round_whole(x, source, rounding)
+    if source is DType.F32:
+        return _narrow(widen(x, source), target, rounding)
+    if target is not DType.F32:
+        raise CommandError(f"the chip cannot cast {source} to {target}; cast to f32 in between")
+    wide = widen(x, source)
+    return select(is_nan(wide), x << 16 | ~rules.SIGN, bits(wide)) if source is DType.F16 else bits(wide)
+
+
+def float_to_integer(x: Expr, source: DType, target: DType, rounding: Rounding) -> Expr:
+    if rounding in _ONE_SIDED_TIES:
+        raise CommandError(f"the chip cannot round a float to an integer {rounding.value}")
+    return truncate(rules.round_whole(widen(x, source), rounding), target)
+
+
+def requantize(x: Expr, scale: Expr, offset: Expr, target: DType, to_f32: Rounding, back: Rounding) -> Expr:
+    """x * scale + offset in f32, as an integer."""
+
+    def formula(steps: float_rules.Steps) -> Expr:
+        converted = rules.integer_to_float(x, DType.F32, to_f32)
+        return steps.add(steps.multiply(converted, steps.value(scale)), steps.value(offset))
+
+    return float_to_integer(bits(formula(float_rules.Steps(DType.F32))), DType.F32, target, back)
+
+
+def dequantize(x: Expr, zero_point: Expr, scale: Expr) -> Expr:
+    """(x - zero_point) * scale in f32, for integers of at most 16 bits."""
+    difference = to_float(x - zero_point)
+    return float_rules.calculate(lambda steps, factor: steps.multiply(difference, factor), DType.F32, scale)
+
+
+def _integer_to_float(chip: Bm168xChip, x: Expr, source: DType, target: DType, rounding: Rounding) -> Expr:
+    if target is DType.F32:
+        return bits(rules.integer_to_float(x, target, rounding))
+    if source.bits <= 16 and rounding is Rounding.HALF_EVEN:
+        return narrow(to_float(x), target)
+    if source.bits <= 16 and not chip.generation:
+        return _narrow(to_float(x), target, rounding)
+    return narrow(rules.integer_to_float(x, target, rounding), target, rounding)
+
+
+def _round_whole(x: Expr, dtype: DType, rounding: Rounding) -> Expr:
+    value = widen(x, dtype)
+    whole = rules.round_whole(value, rounding)
+    return select(
+        is_nan(value), x, narrow(whole, dtype) if dtype is DType.F16 else bits(whole) >> 32 - dtype.bits
+    )
+
+
+def _narrow(x: Expr, dtype: DType, rounding: Rounding) -> Expr:
+    sign = bits(x) >> 16 & 0x8000
+    if dtype is DType.BF16 or rounding is not Rounding.HALF_EVEN:
+        x = rules.flush(x)
+    if dtype is DType.F16 and rounding is not Rounding.HALF_EVEN:
+        x = select(abs(x) >= 2.0**16, x * float("inf"), x)
+    rounded = narrow(x, dtype, rounding, nan=sign | 0x7FFF)
+    if rounding not in _ONE_SIDED_TIES:
+        return rounded
+    # Outside f16's subnormal range, these modes act on the magnitude.
+    by_magnitude = narrow(abs(x), dtype, rounding) | sign
+    return select(abs(x) < 2.0**-14, rounded, by_magnitude) if dtype is DType.F16 else by_magnitude

@@ -1,0 +1,54 @@
+"""Compare two operands, and choose between two others by the outcome (cmp)."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from tpuhal.numerics import DType
+from tpuhal.sim import Map, Op, copy, scratch
+from tpuhal.sim.expr import Expr, select, views
+from tpuhal_bm168x.isa.tensors import Packing
+from tpuhal_bm168x.sim.operands import Lowering, Operation
+from tpuhal_bm168x.sim.vector import float_rules
+from tpuhal_bm168x.sim.vector.elements import elements, operand_type, require
+
+_ONE_PER_LANE = 3
+
+RELATIONS: dict[str, Callable[[Expr, Expr, DType], Expr]] = {
+    "gt": lambda a, b, dtype: float_rules.greater(a, b, dtype) if dtype.is_float else a > b,
+    "lt": lambda a, b, dtype: float_rules.less(a, b, dtype) if dtype.is_float else a < b,
+    "eq": lambda a, b, dtype: a.equals(b),
+}
+
+
+def _compared(op: Operation, operand: str, dtype: DType) -> Expr:
+    mode = op[f"{operand}_str"]
+    require(mode in (0, _ONE_PER_LANE), f"{operand} cannot have the layout {mode}")
+    return elements(op, operand, dtype, op.shape(), (0, 0, 0, 0) if mode else Packing.ALIGNED)
+
+
+def _select(relation: str, op: Operation, *, keeps_winner: bool = False) -> Iterator[Op]:
+    """The forms that keep the winner of the comparison put it in res0, and the choice in res1."""
+    shape, dtype, chosen_type = op.shape(), operand_type(op, "opd0"), op.type("opd2")
+    a, b = _compared(op, "opd0", dtype), _compared(op, "opd1", dtype)
+    holds = RELATIONS[relation](a, b, dtype)
+    choice = select(holds, elements(op, "opd2", chosen_type, shape), elements(op, "opd3", chosen_type, shape))
+    chosen = op.local("res1" if keeps_winner else "res0", chosen_type, shape)
+    if not keeps_winner:
+        yield Map(chosen, choice)
+        return
+    winner = select(holds, a, b)
+    winners = Map(
+        op.local("res0", dtype, shape), float_rules.flush(winner, dtype) if dtype.is_float else winner
+    )
+    if any(chosen.may_overlap(view) for view in views(winner)):
+        aside = scratch(chosen.shape, chosen.dtype)
+        yield from (Map(aside, choice), winners, *copy(chosen, aside))
+    else:
+        yield from (Map(chosen, choice), winners)
+
+
+LOWERINGS: dict[str, Lowering] = {
+    **{f"cmp.sel_{relation}": partial(_select, relation) for relation in RELATIONS},
+    "cmp.gt_and_sel_gt": partial(_select, "gt", keeps_winner=True),
+    "cmp.lt_and_sel_lt": partial(_select, "lt", keeps_winner=True),
+}

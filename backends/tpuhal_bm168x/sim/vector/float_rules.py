@@ -1,0 +1,192 @@
+"""The vector unit's float arithmetic. Operands and results are the bits of an f32, f16 or bf16.
+
+Every step is computed in f32 and rounded to the type. Subnormals count as zero, except f16's. An f32 step
+passes on its first NaN operand, made quiet; a 16-bit NaN result is always 0x7FFF.
+"""
+
+from collections.abc import Callable
+
+from tpuhal.numerics import DType
+from tpuhal.sim import View, rules
+from tpuhal.sim.expr import Expr, bits, expression, fold, from_bits, load, rarely, select, wrap
+from tpuhal.sim.rules import is_nan, narrow, widen
+from tpuhal_bm168x.isa import Bm168xChip
+
+_QUIET = 1 << 22
+_INVALID = -_QUIET
+_FRACTION_BITS = {DType.F32: 23, DType.F16: 10, DType.BF16: 7}
+_RSQRT_SEEDS = {DType.F32: 0x5F3759DF, DType.F16: 0x59BA, DType.BF16: 0x5F37}
+_FOUR_THIRDS_FRACTIONS = {DType.F32: 0x2AAAAB, DType.F16: 0x155, DType.BF16: 0x2B}
+
+
+class Steps:
+    """Arithmetic on f32 values that a type holds exactly. Which NaN a step gives is left open."""
+
+    def __init__(self, dtype: DType) -> None:
+        self.dtype = dtype
+        self._unrounded: dict[Expr, Expr] = {}
+
+    def value(self, raw: Expr) -> Expr:
+        return self._flush(widen(raw, self.dtype))
+
+    def bits(self, x: Expr) -> Expr:
+        return bits(x) if self.dtype is DType.F32 else narrow(self._unrounded.get(x, x), self.dtype)
+
+    def add(self, a: Expr, b: Expr) -> Expr:
+        return self._round(self._flush(a + b), a, b)
+
+    def subtract(self, a: Expr, b: Expr) -> Expr:
+        return self._round(self._flush(a - b), a, b)
+
+    def multiply(self, a: Expr, b: Expr) -> Expr:
+        product = rules.multiply_flushing(a, b) if self.dtype is DType.F32 else self._flush(a * b)
+        return self._round(product, a, b)
+
+    def _flush(self, x: Expr) -> Expr:
+        return x if self.dtype is DType.F16 else rules.flush(x)
+
+    def _round(self, result: Expr, a: Expr, b: Expr) -> Expr:
+        if self.dtype is DType.F32:
+            return result
+        rounded = rules.round_float(result, self.dtype)
+        self._unrounded[rounded] = result
+        return rounded
+
+
+class _StepsKeepingNans(Steps):
+    def _round(self, result: Expr, a: Expr, b: Expr) -> Expr:
+        nan = select(is_nan(a), bits(a), select(is_nan(b), bits(b), _INVALID))
+        return select(is_nan(result), from_bits(nan | _QUIET), result)
+
+
+def calculate(formula: Callable[..., Expr], dtype: DType, *operands: Expr) -> Expr:
+    """The bits of `formula(steps, *values)`."""
+    steps = Steps(dtype)
+    values = [steps.value(raw) for raw in operands]
+    result = formula(steps, *values)
+    if dtype is DType.F32:
+        result = rarely(is_nan(result), formula(_StepsKeepingNans(dtype), *values), result)
+    return steps.bits(result)
+
+
+def add(a: Expr, b: Expr, dtype: DType) -> Expr:
+    return calculate(Steps.add, dtype, a, b)
+
+
+def subtract(a: Expr, b: Expr, dtype: DType) -> Expr:
+    return calculate(Steps.subtract, dtype, a, b)
+
+
+def multiply(a: Expr, b: Expr, dtype: DType) -> Expr:
+    return calculate(Steps.multiply, dtype, a, b)
+
+
+def multiply_add(a: Expr, b: Expr, c: Expr, dtype: DType) -> Expr:
+    """a * b + c, rounded twice."""
+    return calculate(lambda steps, x, y, z: steps.add(steps.multiply(x, y), z), dtype, a, b, c)
+
+
+def distance(a: Expr, b: Expr, dtype: DType) -> Expr:
+    ordered = greater(a, b, dtype)
+    return subtract(select(ordered, a, b), select(ordered, b, a), dtype)
+
+
+def absolute(x: Expr, dtype: DType) -> Expr:
+    return x & _sign(dtype) - 1
+
+
+def greater(a: Expr, b: Expr, dtype: DType) -> Expr:
+    steps = Steps(dtype)
+    return steps.value(a) > steps.value(b)
+
+
+def less(a: Expr, b: Expr, dtype: DType) -> Expr:
+    """True beside a NaN too, unless both have the same bits."""
+    steps = Steps(dtype)
+    return ~((steps.value(a) >= steps.value(b)) | identical(a, b, dtype))
+
+
+def identical(a: Expr, b: Expr, dtype: DType) -> Expr:
+    """The chip's equality, which tells -0 from 0."""
+    word = DType.integer(dtype.bits, signed=True)
+    return wrap(a, word).equals(wrap(b, word))
+
+
+def maximum(a: Expr, b: Expr, dtype: DType) -> Expr:
+    return flush(select(greater(a, b, dtype), a, b), dtype)
+
+
+def minimum(a: Expr, b: Expr, dtype: DType) -> Expr:
+    return flush(select(less(a, b, dtype), a, b), dtype)
+
+
+def flush(x: Expr, dtype: DType) -> Expr:
+    if dtype is DType.F16:
+        return x
+    return select((x & _infinity(dtype)).equals(0), x & -_sign(dtype), x)
+
+
+def taylor(x: Expr, coefficients: View) -> Expr:
+    """A polynomial by Horner's rule. The view's first axis holds the coefficients, the constant first."""
+    dtype, highest_first = coefficients.dtype, coefficients.raw[::-1]
+
+    def horner(steps: Steps, value: Expr, highest: Expr) -> Expr:
+        def step(total: Expr, coefficient: Expr) -> Expr:
+            return steps.add(steps.multiply(total, value), steps.value(coefficient))
+
+        return fold(step, highest, highest_first[1:])
+
+    return calculate(horner, dtype, x, load(highest_first[0]))
+
+
+def exponent(x: Expr, dtype: DType) -> Expr:
+    """The biased exponent, which is one more for a positive number whose significand is over 4/3."""
+    fraction_bits = _FRACTION_BITS[dtype]
+    rounds_up = (x & _sign(dtype)).equals(0) & (x & (1 << fraction_bits) - 1 > _FOUR_THIRDS_FRACTIONS[dtype])
+    return (absolute(x, dtype) >> fraction_bits) + select(rounds_up, 1, 0)
+
+
+def normalize(x: Expr, dtype: DType) -> Expr:
+    """The power of two that has x's sign and `exponent`."""
+    return exponent(x, dtype) << _FRACTION_BITS[dtype] & _infinity(dtype) | x & -_sign(dtype)
+
+
+def rsqrt(chip: Bm168xChip, x: Expr, dtype: DType, iterations: int) -> Expr:
+    return calculate(lambda steps: _rsqrt(chip, steps, x, iterations), dtype)
+
+
+def divide(chip: Bm168xChip, a: Expr, b: Expr, dtype: DType, iterations: int) -> Expr:
+    """The chip has no divider: it multiplies by the square of 1 / sqrt(|b|)."""
+    divisor, dividend = absolute(b, dtype), a ^ b & -_sign(dtype)
+
+    def formula(steps: Steps, numerator: Expr) -> Expr:
+        root = _rsqrt(chip, steps, divisor, iterations)
+        return steps.multiply(steps.multiply(root, root), numerator)
+
+    quotient = calculate(formula, dtype, dividend)
+    if not chip.generation:
+        return quotient
+    size = absolute(a, dtype)
+    infinite = divisor.equals(0) & (size > 0) & (size <= _infinity(dtype))
+    return select(infinite, dividend & -_sign(dtype) | _infinity(dtype), quotient)
+
+
+def _rsqrt(chip: Bm168xChip, steps: Steps, raw: Expr, iterations: int) -> Expr:
+    """Newton's method from a guess made of x's bits. Only BM1688 looks out for zeros, negatives and infinity."""
+    dtype, x = steps.dtype, steps.value(raw)
+    word = wrap(raw, DType.I32 if dtype is DType.F32 else DType.U16)
+    half, y = steps.multiply(x, expression(0.5)), steps.value(_RSQRT_SEEDS[dtype] - (word >> 1))
+    for _ in range(iterations):
+        y = steps.multiply(y, steps.subtract(expression(1.5), steps.multiply(steps.multiply(half, y), y)))
+    if not chip.generation:
+        return y
+    y = select(absolute(raw, dtype).equals(0), widen(raw | _infinity(dtype), dtype), y)
+    return select(x >= 0, select(x.equals(float("inf")), 0.0, y), from_bits(_INVALID))
+
+
+def _sign(dtype: DType) -> int:
+    return 1 << dtype.bits - 1
+
+
+def _infinity(dtype: DType) -> int:
+    return _sign(dtype) - (1 << _FRACTION_BITS[dtype])
