@@ -1,0 +1,22 @@
+"""The built-in layers. Importing a module defines its layers."""
+
+from tpuhal_bm168x.dynamic.layers import (  # noqa: F401
+    activations,
+    attention,
+    binary,
+    conversions,
+    convolution,
+    detection,
+    indexing,
+    matrix,
+    movement,
+    normalization,
+    pooling,
+    recurrent,
+    reduction,
+    resize,
+    shapes,
+)
+from tpuhal_bm168x.dynamic.layers.define import LAYERS
+
+__all__ = ["LAYERS"]

@@ -1,0 +1,95 @@
+"""Max and average pooling, over one to three axes."""
+
+import math
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from tpuhal.hal import DynamicCall
+from tpuhal.numerics import Array, DType, Rounding
+from tpuhal.sim import rules
+from tpuhal.sim.expr import Expr, scalar
+from tpuhal_bm168x.dynamic.layers.arithmetic import compute, constant, rectified
+from tpuhal_bm168x.dynamic.layers.define import Parameters, checked, layer
+from tpuhal_bm168x.dynamic.layers.windows import Slide, alternating_sum, positions
+from tpuhal_bm168x.sim.vector import cast_rules
+
+_POOL = (
+    "kernel:2i pads:4i stride:2i _:2i whole average _ skips_padding relu limit:f ceil rounding _:2i "
+    "multiplier shift requantizes scale:f offset:f _"
+)
+_POOL_3D = (
+    "_:5i kernel:3i stride:3i _:3i pads:6i average:? skips_padding rounding relu limit:f _:3i "
+    "requantizes:? scale:f offset:f _ multiplier shift"
+)
+
+
+@layer(1, _POOL, local=f"_ {_POOL}")
+def pool(call: DynamicCall, p: Parameters) -> Array:
+    (x,) = call.inputs
+    image = x[..., None] if x.ndim == 3 else x
+    slides = Slide.each(image.shape[2:], p.kernel, p.stride, p.pads)
+    if p.whole:
+        slides = [Slide(size, size) for size in image.shape[2:]]
+    elif p.ceil:
+        slides = [attrs.evolve(slide, after=slide.after + slide.stride - 1) for slide in slides]
+    result = _pooled(call, p, image, slides)
+    return result[..., 0] if x.ndim == 3 else result
+
+
+@layer(110, f"{_POOL_3D} _:Q", local=f"{_POOL_3D} _")
+def pool3d(call: DynamicCall, p: Parameters) -> Array:
+    (x,) = call.inputs
+    return _pooled(call, p, x, Slide.each(x.shape[2:], p.kernel, p.stride, p.pads))
+
+
+def _pooled(call: DynamicCall, p: Parameters, x: Array, slides: Sequence[Slide]) -> Array:
+    dtype = DType.of(x.dtype)
+    if not p.average:
+        wide = x.astype(np.float32, copy=False) if dtype.is_float else x
+        terms = positions(wide, slides, -math.inf if dtype.is_float else dtype.range[0])
+        result = next(terms).copy()
+        for term in terms:
+            np.maximum(result, term, out=result)
+        result = result.astype(x.dtype, copy=False)
+    elif dtype.is_float:
+        share = constant(1 / math.prod(slide.kernel for slide in slides), dtype)
+        result = alternating_sum(positions(x * share, slides, 0))
+        for ratio in _edge_ratios(p, slides):
+            result = result * ratio.astype(x.dtype)
+    else:
+        result = _integer_average(
+            p, alternating_sum(positions(x.astype(np.int32), slides, 0)), slides, call.outputs[0]
+        )
+    return rectified(result, p.relu, p.limit)
+
+
+def _edge_ratios(p: Parameters, slides: Sequence[Slide]) -> list[Array]:
+    """Per axis, what makes up for the padding in each window, if padding is not to count."""
+    ratios = []
+    for axis, slide in enumerate(slides if p.skips_padding else ()):
+        starts = np.arange(checked([slide.count])[0]) * slide.stride - slide.before
+        inside = np.minimum(starts + slide.kernel, slide.size) - np.maximum(starts, 0)
+        ratios.append((slide.kernel / np.maximum(inside, 1)).reshape(-1, *[1] * (len(slides) - 1 - axis)))
+    return ratios
+
+
+def _integer_average(p: Parameters, total: Array, slides: Sequence[Slide], dtype: DType) -> Array:
+    if p.requantizes:
+        terms = np.array([[p.scale], [p.offset]], np.float32)
+        away = Rounding.HALF_AWAY
+        return compute(
+            dtype, lambda x, a, b: cast_rules.requantize(x, a, b, dtype, away, away), total, *terms
+        )
+
+    def scaled(x: Expr, multiplier: Expr, shift: Expr) -> Expr:
+        return rules.saturate(rules.shift(x * multiplier, -shift, Rounding.HALF_UP), dtype)
+
+    result = compute(dtype, lambda x: scaled(x, scalar(p.multiplier), scalar(p.shift)), total)
+    for ratio in _edge_ratios(p, slides):
+        fraction, exponent = np.frexp(ratio)
+        result = compute(
+            dtype, scaled, result, np.rint(fraction * 128).astype(np.int16), (7 - exponent).astype(np.int8)
+        )
+    return result

@@ -1,0 +1,85 @@
+"""Layers that read an image between its pixels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tpuhal.errors import UnsupportedError
+from tpuhal.hal import DynamicCall
+from tpuhal.numerics import Array, Rounding, round_to_integer, sampling
+from tpuhal_bm168x.dynamic.layers.define import Parameters, checked, choose, integers, layer, with_any_tail
+
+_SCALED = with_any_tail("_:2Q _:3i compiled_from:2i compiled_to:2i _:2i align_corners")
+_CAFFE, _PYTORCH = 0, 4
+_IS_NEAREST = {_CAFFE: False, _PYTORCH: False, 2: True, 3: True, 5: True, 7: True}
+_HALF = np.float32(0.5)
+
+
+def _resized(x: Array, sizes: Sequence[int], *, nearest: bool, align_corners: bool, centred: bool) -> Array:
+    checked([*x.shape[:-2], *np.maximum(sizes, x.shape[-2:])])
+    y = x if nearest else x.astype(np.float32)
+    for axis, size in zip((-1, -2), reversed(sizes), strict=True):
+        last = x.shape[axis] - 1
+        step = np.float32(last / max(size - 1, 1) if align_corners else (last + 1) / size)
+        index = np.arange(size, dtype=np.float32)
+        at = np.clip(
+            (index + _HALF) * step - _HALF if centred and not align_corners else index * step, 0, last
+        )
+        if nearest:
+            y = y.take(
+                round_to_integer(at, Rounding.HALF_AWAY if align_corners else Rounding.DOWN).astype(int), axis
+            )
+            continue
+        low = at.astype(int)
+        share = (at - np.floor(at)).reshape(-1, *[1] * (-1 - axis))
+        y = y.take(low, axis) * (1 - share) + y.take(np.minimum(low + 1, last), axis) * share
+    return y.astype(x.dtype)
+
+
+@layer(20, "_:2i align_corners:? centred:? platform fixed shape:8i rank _:Q _ _:Q")
+def resize(call: DynamicCall, p: Parameters) -> Array:
+    x = call.inputs[0]
+    nearest = choose(_IS_NEAREST, p.platform, "resizing convention")
+    sizes = (p.shape[: p.rank] if p.fixed else integers(call.inputs[1]))[-2:]
+    return _resized(x, sizes, nearest=nearest, align_corners=p.align_corners, centred=p.centred)
+
+
+def _in_proportion(x: Array, p: Parameters) -> list[int]:
+    """These kernels keep the ratio that they were compiled with, not the size."""
+    ratios = zip(x.shape[2:], p.compiled_to, p.compiled_from, strict=True)
+    return [int(size * new / old + 1e-3) for size, new, old in ratios]
+
+
+@layer(10003, _SCALED)
+def resize_linear(call: DynamicCall, p: Parameters) -> Array:
+    x = call.inputs[0]
+    return _resized(x, _in_proportion(x, p), nearest=False, align_corners=bool(p.align_corners), centred=True)
+
+
+@layer(10004, _SCALED)
+def resize_nearest(call: DynamicCall, p: Parameters) -> Array:
+    x = call.inputs[0]
+    return _resized(x, _in_proportion(x, p), nearest=True, align_corners=bool(p.align_corners), centred=False)
+
+
+@layer(123, "bins:2i scale:f samples by_position aligned _")
+def roi_align(call: DynamicCall, p: Parameters) -> Array:
+    images, rois = (x.astype(np.float32, copy=False) for x in call.inputs)
+    if p.by_position:
+        raise UnsupportedError("position-sensitive pooling is not supported")
+    rois = rois.reshape(-1, 5)
+    *_, rows, columns = checked([len(rois), images.shape[1], *p.bins])
+    options = {"scale": p.scale, "sampling_ratio": p.samples, "aligned": p.aligned}
+    return sampling.roi_align(images, rois, (rows, columns), **options).astype(call.outputs[0].numpy)
+
+
+@layer(158, "_:4Q _:9i align_corners _:2f grid_is_planar:? nearest padding _")
+def grid_sample(call: DynamicCall, p: Parameters) -> Array:
+    images, grids = (x.astype(np.float32, copy=False) for x in call.inputs[:2])
+    grids = np.moveaxis(grids, 1, -1) if p.grid_is_planar else grids
+    checked([*images.shape[:2], *grids.shape[1:-1]])
+    padding = choose(dict(enumerate(sampling.Padding)), p.padding, "padding mode")
+    result = sampling.grid_sample(
+        images, grids, nearest=p.nearest, padding=padding, align_corners=p.align_corners
+    )
+    return result.astype(call.outputs[0].numpy)
