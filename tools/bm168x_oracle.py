@@ -14,7 +14,7 @@ import numpy as np
 
 from tpuhal.isa import Command
 from tpuhal.numerics import Array
-from tpuhal_bm168x.isa import Bm168xChip
+from tpuhal_bm168x.isa import GLOBAL_BASE, Bm168xChip
 
 _LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
 _FLOAT_MODE_BYTES = 64
@@ -41,7 +41,7 @@ class Oracle:
         """Make a BM1688 address tag stand for an offset into global memory."""
         for core in range(self.chip.cores):
             self._library.set_cur_nodechip_idx(core)
-            tags, bases = (ctypes.c_int32 * 1)(tag), (ctypes.c_uint64 * 1)((1 << 32) + offset)
+            tags, bases = (ctypes.c_int32 * 1)(tag), (ctypes.c_uint64 * 1)(GLOBAL_BASE + offset)
             self._library.atomic_set_base_ddr(tags, bases, 1, 1)
 
     def execute(self, command: Command, core: int = 0) -> None:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tpuhal import hookimpl
 
 if TYPE_CHECKING:
     from tpuhal.hal import Backend, Device
+    from tpuhal.sim import Order
 
 _ALIASES = {"bm1684x": ("bm1686",), "bm1688": ("cv186x", "bm1686")}
 
@@ -24,10 +25,33 @@ def tpuhal_backends() -> "Iterator[Backend]":
             description=f"Simulator of Sophgo's {chip.upper()}",
             open=partial(_open_simulator, chip),
         )
+    yield Backend(
+        name="bm1684x",
+        chip="bm1684x",
+        aliases=_ALIASES["bm1684x"],
+        description="A BM1684X card, through Sophgo's libbmlib",
+        simulated=False,
+        open=_open_card,
+        unavailable=_why_no_card,
+    )
 
 
-def _open_simulator(chip: str, **options: Any) -> "Device":
+def _open_simulator(
+    chip: str, /, *, order: "Order" = "alternate", seed: int = 0, memory: int | None = None
+) -> "Device":
     from tpuhal_bm168x.isa import CHIPS
     from tpuhal_bm168x.sim.device import Bm168xSimulator
 
-    return Bm168xSimulator(CHIPS[chip], **options)
+    return Bm168xSimulator(CHIPS[chip], order=order, seed=seed, memory=memory)
+
+
+def _open_card(*, index: int = 0) -> "Device":
+    from tpuhal_bm168x.driver.card import Card
+
+    return Card(index)
+
+
+def _why_no_card() -> str | None:
+    from tpuhal_bm168x.driver.bmlib import unavailable
+
+    return unavailable()

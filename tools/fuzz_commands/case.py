@@ -17,7 +17,7 @@ _GUARD_BYTES = 64
 
 @attrs.frozen(eq=False)
 class Block:
-    """The bytes from `start` on, in every row of a memory. `data` is uint8 [rows, bytes]; change it freely."""
+    """The bytes from `start` on, in every row of a memory. `data` is uint8 [rows, bytes]."""
 
     memory: str
     start: int

@@ -9,7 +9,9 @@ from tpuhal.errors import AccessError, InputError
 from tpuhal.hal import Chip
 
 TIU, GDMA = "tiu", "gdma"
+GLOBAL_BASE = 1 << 32
 _TAGGED_GLOBAL = 1 << 39
+_TAG_SHIFT = 36
 
 Space = Literal["global", "local", "static", "l2"]
 
@@ -19,7 +21,7 @@ class Bm168xChip(Chip):
     """`generation` picks this chip's side of each `[BM1684X|BM1688]` choice in the instruction tables.
 
     `windows` gives the DMA address and size of each on-chip memory. A `tagged` chip marks a global address
-    by bit 39, and holds a region's tag in the three bits below.
+    by bit 39, and holds a region's tag in the three bits below. Tag 0 gives a plain address.
     """
 
     generation: int
@@ -28,25 +30,26 @@ class Bm168xChip(Chip):
     windows: Mapping[Space, tuple[int, int]] = attrs.field(eq=False)
     engines: tuple[str, ...] = (TIU, GDMA)
 
-    @property
-    def global_base(self) -> int:
-        """Where global memory starts, as a command holds it."""
-        return _TAGGED_GLOBAL | 1 << 32 if self.tagged else 1 << 32
-
     def region_address(self, index: int) -> int:
         """Region i is tag i. Without tags, regions start 16 GiB apart."""
         regions = 8 if self.tagged else 63
         if not 0 <= index < regions:
             raise InputError(f"{self.name} commands reach regions 0 to {regions - 1}, not {index}")
-        return _TAGGED_GLOBAL | index << 36 if self.tagged else self.global_base + (index << 34)
+        if self.tagged:
+            return self.locate(_TAGGED_GLOBAL | index << _TAG_SHIFT)[1]
+        return GLOBAL_BASE + (index << 34)
 
     def dma_address(self, space: Space, address: int) -> int:
         """What a DMA command holds for a global address, or for an offset into an on-chip memory."""
-        return address if space == "global" else self.windows[space][0] + address
+        if space == "global":
+            return address | _TAGGED_GLOBAL if self.tagged else address
+        return self.windows[space][0] + address
 
     def locate(self, field: int) -> tuple[Space, int]:
         """The inverse of `dma_address`."""
-        if field >= (_TAGGED_GLOBAL if self.tagged else self.global_base):
+        if self.tagged and field & _TAGGED_GLOBAL:
+            return "global", field if field >> _TAG_SHIFT & 7 else field ^ _TAGGED_GLOBAL
+        if not self.tagged and field >= GLOBAL_BASE:
             return "global", field
         address = field & 0xFFFFFF if self.tagged else field
         for space, (start, size) in self.windows.items():

@@ -91,5 +91,8 @@ class Bm168xEngine(CommandEngine):
         return self.chip.region_address(index)
 
     def convert_cmd(self, command: Command, regions: AddressMap) -> bytes:
-        moved = {use.field: self.fix_gdma_addr(use.address, regions) for use in self.addresses(command)}
+        moved = {
+            use.field: self.chip.dma_address("global", self.fix_gdma_addr(use.address, regions))
+            for use in self.addresses(command)
+        }
         return command.layout.patch(command.data, moved) if moved else command.data

@@ -30,17 +30,17 @@ TIU = (
         "sg",
         6,
         "sg",
-        """pl_gather_d1coor=0 pl_gather_d2coor=1 pl_gather_rec=2 pl_scatter_d1coor=3 pl_scatter_d2coor=4
+        """pl_gather_d1coor=0 pl_gather_d2coor=1 pl_scatter_d1coor=3 pl_scatter_d2coor=4
         pe_s_gather_d1coor=5 pe_s_scatter_d1coor=6 pe_s_mask_select=8 pe_s_nonzero=9 pe_s_gather_hzd=13
         pe_s_scatter_hzd=14 pe_s_mask_selhzd=15 pe_s_nonzero_hzd=16
-        [pe_m_gather_d1coor=7 pe_s_scatter_pp_d1coor=10 pl_gather_perw=11 pl_scatter_perw=12|]""",
+        [pl_gather_rec=2 pe_m_gather_d1coor=7 pe_s_scatter_pp_d1coor=10 pl_gather_perw=11 pl_scatter_perw=12|]""",
     ),
     ("sgl", 6, "sgl", "pe_s_gather_line=17 pe_s_scatter_line=18 [pe_s_mask_select_line=19|]"),
     ("sfu", 9, "sfu", "taylor_4x=12 taylor=13 normalize=15 rsqrt=17"),
     ("lin", 10, "lin", "mac=1 square_sum=20 square_diff=21"),
     ("sys", 12, "registers", "[|wr_imm=0]"),
     ("cmp", 13, "cmp", "gt_and_sel_gt=22 sel_gt=23 sel_eq=24 lt_and_sel_lt=25 sel_lt=26"),
-    ("vc", 14, "vc", f"{_SHARED_ARITHMETIC} select_gt=10 select_eq=11 select_lt=13 mul_dhr=23"),
+    ("vc", 14, "vc", f"{_SHARED_ARITHMETIC} select_gt=10 select_eq=11 select_lt=13 [mul_dhr=23|]"),
     (
         "sys",
         15,

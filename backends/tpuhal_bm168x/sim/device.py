@@ -9,7 +9,8 @@ from tpuhal.hal import Device, HostMemory, KernelModule
 from tpuhal.isa import Command, Layout
 from tpuhal.numerics import Array
 from tpuhal.sim import Op, Order, SimulatedEngine
-from tpuhal_bm168x.isa import Bm168xChip, Bm168xEngine
+from tpuhal_bm168x.dynamic import DynamicKernelModule
+from tpuhal_bm168x.isa import GLOBAL_BASE, Bm168xChip, Bm168xEngine
 from tpuhal_bm168x.sim import ordering
 from tpuhal_bm168x.sim.core import Core
 from tpuhal_bm168x.sim.lowering import lower
@@ -37,7 +38,7 @@ class Bm168xSimulatedEngine(SimulatedEngine, Bm168xEngine):
 
 
 class Bm168xSimulator(Device):
-    """`memory` is the size of global memory in bytes. `order` and `seed` pick among commands that are ready."""
+    """`memory` is global memory's size in bytes. `order` and `seed` pick among commands that are ready."""
 
     memory: HostMemory
     engine: Bm168xSimulatedEngine
@@ -47,11 +48,11 @@ class Bm168xSimulator(Device):
     ) -> None:
         if memory is not None and not (isinstance(memory, int) and 0 < memory <= chip.global_bytes):
             raise InputError(f"memory must be 1 to {chip.global_bytes:,} bytes, not {memory!r}")
-        shared = HostMemory(memory or chip.global_bytes, base=chip.global_base)
+        shared = HostMemory(memory or chip.global_bytes, base=GLOBAL_BASE)
         super().__init__(chip, shared, Bm168xSimulatedEngine(chip, shared, order=order, seed=seed))
 
     def load_module(self, firmware: bytes | memoryview = b"") -> KernelModule:
-        return KernelModule(self)
+        return DynamicKernelModule(self)
 
     def local_memory(self, core: int = 0) -> Array:
         return self.on_chip_memories(core)["local"]

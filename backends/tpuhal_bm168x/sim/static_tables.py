@@ -42,7 +42,7 @@ def static_tables(chip: Bm168xChip) -> Array:
         image[offset : offset + values.nbytes] = values.view(np.uint8)
 
     put(_INTEGERS_OFFSET[chip.generation], np.arange(64, dtype=np.int32))
-    for name, values in _series().items():
+    for name, values in series().items():
         for offset, dtype in zip(
             _OFFSETS[name][chip.generation], (DType.F32, DType.F16, DType.BF16), strict=False
         ):
@@ -50,7 +50,8 @@ def static_tables(chip: Bm168xChip) -> Array:
     return image
 
 
-def _series() -> dict[str, Sequence[float]]:
+@cache
+def series() -> dict[str, Sequence[float]]:
     """Taylor series hold their non-zero terms only: of sin 2πx, cos 2πx and tan πx among them."""
     turn = 2 * math.pi
     return {

@@ -10,7 +10,7 @@ from fuzz_commands.case import Block, Case
 from fuzz_commands.values import Style
 from tpuhal.errors import CommandError
 from tpuhal.numerics import DType
-from tpuhal_bm168x.isa import Bm168xChip, instruction_set
+from tpuhal_bm168x.isa import GLOBAL_BASE, Bm168xChip, instruction_set
 from tpuhal_bm168x.isa.chips import Space
 from tpuhal_bm168x.isa.tensors import Packing, Shape, Strides, channels_per_lane, dense_strides, local_strides
 
@@ -88,7 +88,7 @@ class Bm168xCase(Case):
         align: int | None = None,
         start: int | None = None,
     ) -> Tensor:
-        """A local tensor of random elements, on a vector boundary unless `align` or `start` says otherwise."""
+        """A local tensor of random elements, on a vector boundary unless told otherwise."""
         chip, origin = self.chip, lane * self.chip.lane_bytes
         strides = local_strides(chip, origin, dtype, shape, layout) if isinstance(layout, Packing) else layout
         n, c, h, w = shape
@@ -113,7 +113,7 @@ class Bm168xCase(Case):
         )
         chip = self.chip
         if space == "global":
-            address = (chip.region_address(GLOBAL_REGION) if chip.tagged else chip.global_base) + block.start
+            address = (chip.region_address(GLOBAL_REGION) if chip.tagged else GLOBAL_BASE) + block.start
             return Tensor(address, address, dtype, shape, strides, block)
         address = chip.dma_address(space, block.start)
         return Tensor(block.start if chip.tagged else address, address, dtype, shape, strides, block)

@@ -1,0 +1,1 @@
+"""A BM1684X card, driven through the vendor's libbmlib."""
