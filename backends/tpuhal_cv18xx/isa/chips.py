@@ -18,7 +18,9 @@ DRAM_BYTES = 1 << 32
 class Variant:
     """`magic` starts each record of a command buffer. Global memory starts at `dram_start`.
 
-    Where `huge_to_zero`, a bf16 of 2**64 or more converts to the integer 0, and does not saturate.
+    Two oddities follow the vendor's simulator. Where `huge_to_zero`, a bf16 of 2**64 or more converts to the
+    integer 0, and does not saturate. Without `dilates_quantized_depthwise`, a depthwise convolution with
+    multipliers per channel ignores its dilation.
     """
 
     name: str
@@ -28,6 +30,7 @@ class Variant:
     tiu: Layout = layouts.TIU_CV182X
     instructions: tuple[Instruction, ...] = instructions.CV182X
     huge_to_zero: bool = False
+    dilates_quantized_depthwise: bool = False
     aliases: tuple[str, ...] = ()
 
     @property
@@ -55,6 +58,7 @@ VARIANTS: Mapping[str, Variant] = {
             tiu=layouts.TIU_CV183X,
             instructions=instructions.CV183X,
             huge_to_zero=True,
+            dilates_quantized_depthwise=True,
         ),
         Variant(name="cv182x", magic=0xA6, lanes=8),
         Variant(name="cv181x", magic=0xA7, lanes=8, aliases=("mars",)),

@@ -25,7 +25,7 @@ def multiply(op: Operation) -> Iterator[Op]:
 def multiply_accumulate(op: Operation) -> Iterator[Op]:
     a, b = _operands(op)
     if op.is_float:
-        return _finish(op, bf16.accumulate(bf16.flushed(load(op.tensor("res0"))), bf16.product(a, b)))
+        return _finish(op, bf16.accumulate(load(op.tensor("res0")), bf16.product(a, b)))
     # The old result has 16 bits even where the new one has 8.
     old = joined(op.planes("res0", 2)) << scalar(op["left_shift"])
     return _finish(op, results.shifted(op, wrap(a * b + old, DType.I32)))
@@ -68,7 +68,7 @@ def look_up(op: Operation) -> Iterator[Op]:
     """The low byte of each element indexes the table in its own lane."""
     result, dtype = op.tensor("res0"), op.dtype("opd1")
     shape, strides = (1, result.shape[1], 1, 1, _TABLE_ENTRIES), (0, 0, 0, 0, dtype.itemsize)
-    tables = op.machine.view(op.address("opd1"), dtype, shape, strides)
+    tables = op.machine.view(op["opd1_addr"], dtype, shape, strides)
     yield Map(result, lookup(tables.raw, load(op.tensor("opd0", result.shape).raw) & _TABLE_ENTRIES - 1))
 
 

@@ -38,8 +38,8 @@ def add_bias(total: Expr, bias: Expr) -> Expr:
 
 
 def partial_sum(total: Expr) -> Expr:
-    """The bits of an unfinished sum, as an f32."""
-    return bits(select(is_finite(total), total, LARGEST))
+    """An unfinished sum as it is stored, and as it is read back."""
+    return select(is_finite(total), total, LARGEST)
 
 
 def rounded(x: Expr, *, relu: bool = False) -> Expr:

@@ -1,7 +1,6 @@
 """A command on the machine that it runs on, and the tensors that its fields describe."""
 
 from collections.abc import Callable, Iterator, Sequence
-from enum import IntEnum
 
 import attrs
 
@@ -11,19 +10,9 @@ from tpuhal.isa import Command
 from tpuhal.numerics import DType
 from tpuhal.sim import LocalMemory, Map, Op, View, Window, global_view, scratch
 from tpuhal.sim.expr import Expr, from_bits, load, scalar, wrap
-from tpuhal_cv18xx.isa.chips import LANE_BYTES, VECTOR_BYTES, Variant
+from tpuhal_cv18xx.isa.chips import LANE_BYTES, Variant
+from tpuhal_cv18xx.isa.tensors import Packing, Shape, packed_strides
 from tpuhal_cv18xx.sim.decoded_streams import DecodedStreams
-
-Shape = tuple[int, ...]
-
-
-class Packing(IntEnum):
-    """How an operand's strides follow from its shape."""
-
-    ALIGNED = 0
-    COMPACT = 1
-    PER_CHANNEL = 2
-    EXPLICIT = 3
 
 
 @attrs.frozen
@@ -75,15 +64,9 @@ class Operation:
         """The type of an operand that takes one plane."""
         return DType.BF16 if self.is_float else DType.I8 if self[f"{operand}_sign"] else DType.U8
 
-    def address(self, operand: str) -> int:
-        """The fields of opd1 and opd2 are too short to name a lane: they start on the result's."""
-        if operand in ("res0", "opd0"):
-            return self[f"{operand}_addr"]
-        return self["res0_addr"] // LANE_BYTES * LANE_BYTES + self[f"{operand}_addr"] % LANE_BYTES
-
     def planes(self, operand: str, count: int, shape: Shape | None = None) -> list[View]:
         """A wide element lies in several planes of the operand's own type, a `b` stride apart."""
-        shape, address, dtype = shape or self.shape(operand), self.address(operand), self.dtype(operand)
+        shape, address, dtype = shape or self.shape(operand), self[f"{operand}_addr"], self.dtype(operand)
         *strides, gap = self._strides(operand, address, shape, dtype.itemsize)
         return [self.machine.view(address + i * gap, dtype, shape, strides) for i in range(count)]
 
@@ -108,10 +91,13 @@ class Operation:
             return self.constant(f"{operand}_addr", operand, width)
         return joined(self.planes(operand, width, shape))
 
-    @property
-    def padding(self) -> Expr:
+    def padding(self, *, summed: bool) -> Expr:
         """What surrounds the image, and is inserted into it."""
-        return self.constant("ins_fp" if self.is_float and "ins_fp" in self._fields else "ins_val", "opd0")
+        if not self.is_float:
+            return self.constant("ins_val", "opd0")
+        field = "ins_fp" if "ins_fp" in self._fields else "ins_val"
+        # Only maximum and minimum pooling read the field as bf16. Sums take it for an unsigned integer.
+        return scalar(float(self[field])) if summed else self.constant(field, "opd0")
 
     @property
     def window(self) -> Window:
@@ -125,17 +111,11 @@ class Operation:
             insert_last=(self["opd0_y_ins0_last"], self["opd0_x_ins0_last"]),
         )
 
-    def _strides(self, operand: str, address: int, shape: Shape, itemsize: int) -> list[int]:
-        """For n, c, h, w and planes."""
-        packing = self[f"{operand}_str"]
-        if packing == Packing.EXPLICIT:
+    def _strides(self, operand: str, address: int, shape: Shape, itemsize: int) -> Sequence[int]:
+        packing = Packing(self[f"{operand}_str"])
+        if packing is Packing.EXPLICIT:
             return [self[f"{operand}_{axis}_str"] for axis in "nchwb"]
-        n, c, h, w = shape
-        channel = itemsize if packing == Packing.PER_CHANNEL else h * w * itemsize
-        if packing == Packing.ALIGNED:
-            channel += -channel % VECTOR_BYTES
-        batch = channel * -(-(address // LANE_BYTES + c) // self.machine.variant.lanes)
-        return [batch, channel, w * itemsize, itemsize, n * batch]
+        return packed_strides(self.machine.variant.lanes, address // LANE_BYTES, shape, itemsize, packing)
 
 
 def joined(planes: Sequence[View]) -> Expr:

@@ -4,15 +4,19 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import attrs
+
+from tpuhal.numerics import DType
 from tpuhal.sim import Map, Op, View, windows
-from tpuhal.sim.expr import Expr, bits, fold, maximum, minimum, select
+from tpuhal.sim.expr import Expr, fold, load, maximum, minimum, select
 from tpuhal_cv18xx.sim import bf16, results
 from tpuhal_cv18xx.sim.operation import Operation, split_over
 
 
 def extreme(pick: Callable[[Expr, Expr], Expr], sign: int, op: Operation) -> Iterator[Op]:
     """`sign` says which way `pick` leans."""
-    maps, taps = _windows(op)
+    pad = op.padding(summed=False)
+    maps, taps = _windows(op, pad)
     yield from maps
     if op.is_float:
         best = fold(
@@ -20,19 +24,19 @@ def extreme(pick: Callable[[Expr, Expr], Expr], sign: int, op: Operation) -> Ite
         )
         yield Map(op.tensor("res0"), bf16.rounded(best))
     else:
-        yield Map(op.tensor("res0"), fold(pick, -sign * 256, taps))
+        yield Map(op.tensor("res0"), fold(pick, pad, taps))
 
 
 def average(op: Operation) -> Iterator[Op]:
     """Each element is multiplied by a constant, which with the shift stands for the division."""
-    maps, taps = _windows(op)
+    maps, taps = _windows(op, op.padding(summed=True))
     yield from maps
     total = _weighted_sum(op, taps, op.constant("opd1_addr", "opd1"))
     yield Map(op.tensor("res0"), results.finish(op, total, None, results.shifted))
 
 
 def depthwise(op: Operation) -> Iterator[Op]:
-    maps, taps = _windows(op)
+    maps, taps = _windows(op, op.padding(summed=True))
     yield from maps
     weights: View | Expr
     if op["opd1_const"]:
@@ -51,10 +55,14 @@ def channel_sum(op: Operation) -> Iterator[Op]:
     return split_over(op.planes("res0", width, (1, op["opd0_c"], 1, 1)), lambda result: Map(result, value))
 
 
-def _windows(op: Operation) -> tuple[list[Map], View]:
+def _windows(op: Operation, pad: Expr) -> tuple[list[Map], View]:
     op.require(res0_n=op["opd0_n"], res0_c=op["opd0_c"])
-    pad = bits(op.padding) >> 16 if op.is_float else op.padding
-    return windows(op.tensor("opd0"), op.window, op.shape("res0"), pad=pad)
+    image, window = op.tensor("opd0"), op.window
+    if op["chl_quan"] and not op.machine.variant.dilates_quantized_depthwise:
+        window = attrs.evolve(window, dilation=(1, 1))
+    if op.is_float:
+        return windows(load(image), window, op.shape("res0"), pad=pad, dtype=DType.F32)
+    return windows(image, window, op.shape("res0"), pad=pad)
 
 
 def _weighted_sum(op: Operation, taps: View, weights: View | Expr) -> Expr:

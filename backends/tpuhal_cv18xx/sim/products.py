@@ -12,7 +12,7 @@ import numpy as np
 from tpuhal.errors import CommandError
 from tpuhal.numerics import DType
 from tpuhal.sim import Convolve, Op, View, Window
-from tpuhal.sim.expr import Expr, load, scalar, wrap
+from tpuhal.sim.expr import Expr, bits, load, scalar, wrap
 from tpuhal.sim.sums import IntegerSum, Sum
 from tpuhal.sim.truncating_sum import TruncatingSum
 from tpuhal_cv18xx.sim import bf16, results
@@ -40,8 +40,8 @@ def convolution(op: Operation) -> Iterator[Op]:
         window=window,
         rule=_rule(op),
         block=channels,
-        pad=op.padding,
-        initial=tuple(map(bf16.flushed, initial)) if op.is_float else initial,
+        pad=op.padding(summed=True),
+        initial=tuple(bf16.flushed(bf16.partial_sum(x)) for x in initial) if op.is_float else initial,
     )
     return _store(op, convolve, planes, 1, partial(results.finish_channels, op))
 
@@ -107,7 +107,7 @@ def _store(
     if not op["ps32_md"] & _WRITES_PARTIAL:
         return split_over(planes[:width], lambda result: convolve(result=result, finish=finish))
     if op.is_float:
-        convolve = partial(convolve, finish=bf16.partial_sum)
+        convolve = partial(convolve, finish=lambda total: bits(bf16.partial_sum(total)))
     return split_over(planes, lambda result: convolve(result=result))
 
 

@@ -36,8 +36,9 @@ def shifted(op: Operation, x: Expr) -> Expr:
         raise CommandError(f"res_shift is {amount - 64}, but only a multiplier's shift may be negative")
     if not amount:
         return x
-    rounding = Rounding.HALF_UP if op["rshift_typ"] else Rounding.DOWN
-    return shift_right(x if op["shift_typ"] else wrap(x, DType.U32), scalar(amount), rounding)
+    word = DType.I32 if op["shift_typ"] else DType.U32
+    x = wrap(x, word) >> scalar(amount - 1)
+    return (wrap(x + 1, word) if op["rshift_typ"] else x) >> 1
 
 
 def scaled(op: Operation, x: Expr) -> Expr:
@@ -57,7 +58,7 @@ def finish_channels(op: Operation, total: Expr) -> Expr:
     start = 4 * has_bias(op)
 
     def field(offset: int, dtype: DType) -> Expr:
-        return load(op.machine.view(op.address("opd2") + offset, dtype, channels, (0, start + 5, 0, 0)))
+        return load(op.machine.view(op["opd2_addr"] + offset, dtype, channels, (0, start + 5, 0, 0)))
 
     if start:
         total = wrap(total + field(0, DType.I32), DType.I32)
@@ -74,6 +75,6 @@ def finish(op: Operation, total: Expr, bias: Expr | None, scale: Scale, bits: in
 
 def _multiplied(x: Expr, multiplier: Expr, right: Expr) -> Expr:
     """x * multiplier / 2**31, half up, and then / 2**right, half away from zero. A left shift comes first."""
-    x = wrap(x << maximum(-right, 0), DType.I32)
+    x = wrap(x << (maximum(-right, 0) & 31), DType.I32)
     high = wrap(x * multiplier + (1 << _MULTIPLIER_BITS - 1) >> _MULTIPLIER_BITS, DType.I32)
     return shift_right(high, right, Rounding.HALF_AWAY)
