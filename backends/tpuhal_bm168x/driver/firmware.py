@@ -10,6 +10,8 @@ from tpuhal.isa import Program
 from tpuhal_bm168x.driver.bmlib import Bmlib
 from tpuhal_bm168x.isa import GDMA, TIU
 
+_NO_ALL_REDUCE = bytes(4)
+
 
 class Firmware(KernelModule):
     static_function = "sg_api_multi_fullnet"
@@ -42,6 +44,7 @@ class Firmware(KernelModule):
                 _tensors(launch.outputs),
                 struct.pack("<QQ", *starts.values()),
                 self._groups(program),
+                _NO_ALL_REDUCE,
             ]
         )
         self._library.call("tpu_kernel_launch", self._handle, self._function, message, len(message))

@@ -33,7 +33,8 @@ TIU = (
         """pl_gather_d1coor=0 pl_gather_d2coor=1 pl_scatter_d1coor=3 pl_scatter_d2coor=4
         pe_s_gather_d1coor=5 pe_s_scatter_d1coor=6 pe_s_mask_select=8 pe_s_nonzero=9 pe_s_gather_hzd=13
         pe_s_scatter_hzd=14 pe_s_mask_selhzd=15 pe_s_nonzero_hzd=16
-        [pl_gather_rec=2 pe_m_gather_d1coor=7 pe_s_scatter_pp_d1coor=10 pl_gather_perw=11 pl_scatter_perw=12|]""",
+        [pl_gather_rec=2 pe_m_gather_d1coor=7 pe_s_scatter_pp_d1coor=10
+        pl_gather_perw=11 pl_scatter_perw=12|]""",
     ),
     ("sgl", 6, "sgl", "pe_s_gather_line=17 pe_s_scatter_line=18 [pe_s_mask_select_line=19|]"),
     ("sfu", 9, "sfu", "taylor_4x=12 taylor=13 normalize=15 rsqrt=17"),

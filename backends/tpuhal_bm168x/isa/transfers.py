@@ -91,8 +91,8 @@ def _tensor(reader: _Reader) -> Tiles:
     destination = source if reader.command["nchw_copy"] else reader.shape("dst")
     if name.endswith("broadcast"):
         channels = reader.command["dst_csize"]
-        return reader.pair((n, 1, h, w), (destination[0], channels, *destination[2:]), "nhw")
-    return reader.pair(source, destination, "nchw")
+        return reader.pair((n, 1, h, w), (destination[0], channels, *destination[2:]), "nh")
+    return reader.pair(source, destination, "nchw" if name == "dma.tensor" else "nch")
 
 
 def _matrix(reader: _Reader) -> Tiles:

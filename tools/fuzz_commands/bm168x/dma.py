@@ -63,6 +63,10 @@ def _source(case: Bm168xCase, fields: dict[str, int]) -> dict[str, int]:
     return {**fields, **filling} if "4bank" not in case.name and case.chance(0.2) else fields
 
 
+def _ignored_w_strides(case: Bm168xCase) -> dict[str, int]:
+    return {"src_wstride": case.pick(0, 1, 3), "dst_wstride": case.pick(0, 1, 3)}
+
+
 def _four_banks(case: Bm168xCase, dtype: DType) -> int | None:
     """Where a copy to four banks starts. The other three get their blocks here."""
     if "4bank" not in case.name:
@@ -81,9 +85,9 @@ def tensor(case: Bm168xCase) -> None:
     other = shape if case.chance(0.7) else tuple(case.rng.sample(shape, 4))
     start = _four_banks(case, dtype)
     other = shape if start else other
-    source = _place(case, _anywhere(case), dtype, shape, strided=strided, spread_w=True)
+    source = _place(case, _anywhere(case), dtype, shape, strided=strided, spread_w=not start)
     space = "local" if start else _anywhere(case)
-    result = _place(case, space, dtype, other, strided=strided, spread_w=True, start=start)
+    result = _place(case, space, dtype, other, strided=strided, spread_w=not start, start=start)
     same = shape == other and case.chance()
     case.emit(
         nchw_copy=same,
@@ -105,7 +109,13 @@ def rearrange(case: Bm168xCase) -> None:
     source = _place(case, _anywhere(case), dtype, shape, strided=strided)
     result = _place(case, _anywhere(case), dtype, other, strided=strided)
     options = _options(case, dtype, strided)
-    case.emit(nchw_copy=case.chance(), **options, **_fields("src", source), **_fields("dst", result))
+    case.emit(
+        nchw_copy=case.chance(),
+        **options,
+        **_ignored_w_strides(case),
+        **_fields("src", source, strides="nch"),
+        **_fields("dst", result, strides="nch"),
+    )
 
 
 def broadcast(case: Bm168xCase) -> None:
@@ -118,8 +128,9 @@ def broadcast(case: Bm168xCase) -> None:
     case.emit(
         nchw_copy=case.chance(),
         **_options(case, dtype, strided, masks=False),
-        **_source(case, _fields("src", source)),
-        **_fields("dst", result),
+        **_ignored_w_strides(case),
+        **_source(case, _fields("src", source, strides="nch")),
+        **_fields("dst", result, strides="nch"),
     )
 
 
