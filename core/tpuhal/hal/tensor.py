@@ -1,7 +1,9 @@
 """Tensors that live in a device's memory."""
 
 import math
+import operator
 from collections.abc import Sequence
+from contextlib import suppress
 
 import attrs
 import numpy as np
@@ -55,11 +57,8 @@ class DeviceTensor:
         row_bits = math.prod(self.shape[1:]) * self.dtype.bits
         if not self.shape or self.interleave != 1 or row_bits % 8:
             raise InputError("only a 1N tensor whose rows are whole bytes can be cut")
-        cut = rows if isinstance(rows, slice) else slice(rows, rows + 1)
-        start, stop = cut.start or 0, self.shape[0] if cut.stop is None else cut.stop
-        if cut.step not in (None, 1) or not 0 <= start <= stop <= self.shape[0]:
-            raise InputError(f"cannot take {rows!r} of {self.shape[0]} rows; count from 0, with no step")
-        shape = (stop - start, *self.shape[1:]) if cut is rows else self.shape[1:]
+        start, stop = _bounds(rows, self.shape[0])
+        shape = (stop - start, *self.shape[1:]) if isinstance(rows, slice) else self.shape[1:]
         return DeviceTensor(self.buffer[start * row_bits // 8 : stop * row_bits // 8], self.dtype, shape)
 
     def reshape(self, shape: Sequence[int]) -> "DeviceTensor":
@@ -99,3 +98,13 @@ class DeviceTensor:
 
     def free(self) -> None:
         self.buffer.free()
+
+
+def _bounds(rows: int | slice, count: int) -> tuple[int, int]:
+    """Unlike a list's, these bounds neither wrap nor shrink to fit, which would hide a cache's overflow."""
+    with suppress(TypeError):
+        cut = rows if isinstance(rows, slice) else slice(rows, rows + 1)
+        start, stop = operator.index(cut.start or 0), operator.index(count if cut.stop is None else cut.stop)
+        if cut.step in (None, 1) and 0 <= start <= stop <= count:
+            return start, stop
+    raise InputError(f"cannot take {rows!r} of {count} rows; count from 0, with no step")

@@ -8,6 +8,7 @@ from tpuhal import formats, limits, registry
 from tpuhal.errors import BackendError, DeviceError, InputError
 from tpuhal.files import PathLike
 from tpuhal.formats import ModelFile, RegionKind
+from tpuhal.formats.checks import check_file
 from tpuhal.hal import Device, KernelModule
 from tpuhal.runtime.cascade import CascadeNet, Member
 from tpuhal.runtime.model import Model
@@ -42,7 +43,7 @@ def load(
         raise InputError(f"weights must be 'resident' or 'per-launch', not {weights!r}")
     if not isinstance(max_iterations, int) or max_iterations < 1:
         raise InputError(f"max_iterations must be a positive integer, not {max_iterations!r}")
-    file = source if isinstance(source, ModelFile) else formats.read(source, decrypt=decrypt)
+    file = check_file(source) if isinstance(source, ModelFile) else formats.read(source, decrypt=decrypt)
     with ExitStack() as resources:
         sites = [
             Site(
@@ -63,7 +64,7 @@ def _devices(file: ModelFile, wanted: object, resources: ExitStack) -> list[Devi
     if wanted is None:
         wanted = registry.find_simulator(file.chip).name
     if isinstance(wanted, str):
-        wanted = [wanted] * limits.check("the model's device count", max(file.devices, 1), limits.DEVICES)
+        wanted = [wanted] * max(file.devices, 1)
     elif isinstance(wanted, Device):
         wanted = [wanted]
     if (

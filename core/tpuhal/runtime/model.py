@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import attrs
 
-from tpuhal.errors import FormatError, InputError
+from tpuhal.errors import InputError
 from tpuhal.formats import ModelFile, Net, Stage
 from tpuhal.hal import Device, DeviceTensor, Memory, Observer
 from tpuhal.numerics import Array
@@ -42,7 +42,7 @@ class Model:
         self._nets = tuple(nets)
         self._by_name = {net.name: net for net in reversed(nets)}
         self._numbered: Sequence[LoadedNet] = self._nets
-        if file.numbered_stages and nets:
+        if file.numbered_stages:
             self._numbered = [
                 PlainNet(attrs.evolve(nets[0].record, stages=(part.stage,)), [part]) for part in nets[0].parts
             ]
@@ -165,8 +165,6 @@ class Model:
         self._sites[0].check_open()
         if isinstance(key, str) and key in self._by_name:
             return self._by_name[key]
-        if not self._nets:
-            raise FormatError("the model has no nets")
         if key is None:
             return self._nets[0]
         if isinstance(key, Integral) and 0 <= key < len(self._numbered):

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from tpuhal.errors import FormatError
 from tpuhal.formats import Net, Stage, Tensor
 from tpuhal.runtime.arguments import Request
 from tpuhal.runtime.selection import StageSelector
@@ -22,8 +21,6 @@ class LoadedNet(ABC):
 
     def signature(self) -> Stage:
         """The stage whose tensor names a caller's values are matched to."""
-        if not self.record.stages:
-            raise FormatError(f"net {self.name!r} has no stages")
         return self.record.stages[0]
 
     @abstractmethod

@@ -9,8 +9,9 @@ from tpuhal.formats import DynamicSubnet, Region, RegionKind, Stage, StaticSubne
 from tpuhal.hal import CommandEngine, Device, DeviceTensor
 from tpuhal.isa import Command
 from tpuhal.runtime.arguments import interleave
-from tpuhal.runtime.graph import check_graph
 from tpuhal.runtime.site import name_place
+
+_PAGE = 4096
 
 
 @attrs.frozen(kw_only=True)
@@ -60,17 +61,16 @@ class PreloadPlan:
 class Relocations:
     """What a launch needs of a plan, to convert again only the commands whose buffers moved.
 
-    A slot is something that gets a buffer: first the `movable` tensors, then the plan's regions. `movable`
-    holds the positions, among the inputs followed by the outputs, of those that a user's buffer may stand
-    in for. `commands` are by subnet, then by slot.
+    A slot is something that gets a buffer: first the `movable` tensors, then the plan's regions. A user's
+    buffer may stand in for a movable tensor; they are keyed by position, the inputs first.
+    `commands` are by subnet, then by slot.
     """
 
-    movable: tuple[int, ...]
+    movable: dict[int, PlanEntry]
     commands: dict[int, dict[int, list[Command]]]
 
 
 def make_plan(stage: Stage, device: Device, *, resident_weights: bool) -> tuple[PreloadPlan, Relocations]:
-    check_graph(stage)
     regions = _own_regions(stage)
     entries = [*_tensor_entries(stage.inputs, stage.outputs, None, regions, stage.dynamic)]
     tasks = 0
@@ -96,7 +96,7 @@ def make_plan(stage: Stage, device: Device, *, resident_weights: bool) -> tuple[
     movable = _movable(stage, entries)
     by_slot: dict[int, dict[int, list[Command]]] = {index: {} for index in programs}
     for position, entry in enumerate(entries):
-        slot = next((n for n, span in enumerate(movable.values()) if entry.address in span), None)
+        slot = next((n for n, tensor in enumerate(movable.values()) if _overlap(entry, tensor)), None)
         if slot is not None or (entry.kind is RegionKind.WEIGHTS and not resident_weights):
             entries[position] = attrs.evolve(entry, refresh=True)
         if isinstance(entry.user, Command) and entry.subnet is not None:
@@ -104,12 +104,17 @@ def make_plan(stage: Stage, device: Device, *, resident_weights: bool) -> tuple[
             by_slot[entry.subnet].setdefault(slot, []).append(entry.user)
     return (
         PreloadPlan(entries=tuple(entries), regions=regions, tasks=tasks, cores=cores),
-        Relocations(movable=tuple(movable), commands=by_slot),
+        Relocations(movable=movable, commands=by_slot),
     )
 
 
 def stored_bytes(tensor: Tensor) -> int:
     return DeviceTensor.size_of(tensor.dtype, tensor.shape, interleave=interleave(tensor))
+
+
+def allocated_bytes(region: Region) -> int:
+    """The driver allocates whole pages, and compiled commands do read past the end of an input."""
+    return -(-region.size // _PAGE) * _PAGE if region.kind is RegionKind.IO else region.size
 
 
 def _own_regions(stage: Stage) -> tuple[Region, ...]:
@@ -130,7 +135,7 @@ def _locate(regions: Sequence[Region], address: int, size: int) -> tuple[Region,
             offset = address - start
             if not 0 <= offset < region.size:
                 continue
-            if offset + size > region.size:
+            if offset + size > allocated_bytes(region):
                 raise AccessError(
                     f"{size:,} bytes at offset {offset:,} run past the end "
                     f"of the {region.kind.value} region, which has {region.size:,}"
@@ -197,8 +202,8 @@ def _command_entries(
             raise
 
 
-def _movable(stage: Stage, entries: Sequence[PlanEntry]) -> dict[int, range]:
-    """The inputs and outputs that a user's buffer may stand in for, with their addresses.
+def _movable(stage: Stage, entries: Sequence[PlanEntry]) -> dict[int, PlanEntry]:
+    """The inputs and outputs that a user's buffer may stand in for.
 
     Such a tensor lies in an IO region, and no access straddles its edge. An input must also never be
     written, and nothing is known of what a dynamic subnet touches.
@@ -208,13 +213,19 @@ def _movable(stage: Stage, entries: Sequence[PlanEntry]) -> dict[int, range]:
     io_regions = [region for region in stage.regions if region.kind is RegionKind.IO]
     movable = {}
     for position, tensor in enumerate([*stage.inputs, *stage.outputs]):
-        if tensor.address is None or not any(r.address <= tensor.address < r.end for r in io_regions):
+        own = next((entry for entry in entries if entry.user is tensor and entry.subnet is None), None)
+        if own is None or not any(region.address <= own.address < region.end for region in io_regions):
             continue
-        span = range(tensor.address, tensor.address + stored_bytes(tensor))
-        touching = [e for e in entries if e.address < span.stop and span.start < e.address + (e.size or 1)]
-        alone = sum(entry.subnet is None for entry in touching) == 1
-        inside = all(span.start <= e.address and e.address + e.size <= span.stop for e in touching)
-        written = any(entry.writes and entry.subnet is not None for entry in touching)
-        if alone and inside and not (written and position < len(stage.inputs)):
-            movable[position] = span
+        others = [entry for entry in entries if entry is not own and _overlap(entry, own)]
+        inside = all(entry.subnet is not None and _holds(own, entry) for entry in others)
+        if inside and not (position < len(stage.inputs) and any(entry.writes for entry in others)):
+            movable[position] = own
     return movable
+
+
+def _overlap(entry: PlanEntry, tensor: PlanEntry) -> bool:
+    return entry.address < tensor.address + tensor.size and tensor.address < entry.address + (entry.size or 1)
+
+
+def _holds(tensor: PlanEntry, entry: PlanEntry) -> bool:
+    return tensor.address <= entry.address and entry.address + entry.size <= tensor.address + tensor.size

@@ -12,7 +12,7 @@ from tpuhal.hal import Buffer, DeviceTensor
 from tpuhal.runtime.arguments import Request, Shape, conform, interleave
 from tpuhal.runtime.execution import Execution
 from tpuhal.runtime.placement import Placement
-from tpuhal.runtime.plan import PreloadPlan, Relocations, make_plan, stored_bytes
+from tpuhal.runtime.plan import PreloadPlan, Relocations, make_plan
 from tpuhal.runtime.selection import choose_cores
 from tpuhal.runtime.shared_memory import holds
 from tpuhal.runtime.site import Site, name_place
@@ -140,19 +140,19 @@ class LoadedStage:
         values = [*request.inputs, *request.destinations]
         tensors = self.stage.inputs + self.stage.outputs
         stand_ins: list[Buffer | None] = []
-        for position in self._plans()[1].movable:
-            value, tensor = values[position], tensors[position]
-            usable = (
+        for position, entry in self._plans()[1].movable.items():
+            value = values[position]
+            if (
                 isinstance(value, DeviceTensor)
                 and value.buffer.memory is self.site.device.memory
                 and value.buffer.address % _STAND_IN_ALIGNMENT == 0
-                and value.interleave == interleave(tensor)
-                and value.buffer.size >= stored_bytes(tensor)
+                and value.buffer.size >= entry.size
+                and value.interleave == interleave(tensors[position])
                 and (position < len(request.inputs) or not _overlaps_another(position, values))
-            )
-            stand_ins.append(
-                value.buffer[: stored_bytes(tensor)] if usable and isinstance(value, DeviceTensor) else None
-            )
+            ):
+                stand_ins.append(value.buffer[: entry.size])
+            else:
+                stand_ins.append(None)
         return tuple(stand_ins)
 
     @contextmanager
@@ -196,8 +196,7 @@ class LoadedStage:
         self, home: _Home, cores: tuple[int, ...], weights: Buffer | None, stand_ins: _StandIns
     ) -> Placement:
         relocations = self._plans()[1]
-        tensors = self.stage.inputs + self.stage.outputs
-        regions, slots = home.workspace.bind(weights, [tensors[i] for i in relocations.movable], stand_ins)
+        regions, slots = home.workspace.bind(weights, relocations.movable.values(), stand_ins)
         setting = Setting(
             stage=self.stage,
             module=self.site.module,

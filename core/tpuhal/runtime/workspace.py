@@ -1,13 +1,13 @@
 """The memory in which one stage runs on one set of cores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 
 from tpuhal import limits
-from tpuhal.formats import RegionKind, Stage, Tensor
+from tpuhal.formats import Region, RegionKind, Stage, Tensor
 from tpuhal.hal import AddressMap, Binding, Buffer, DeviceTensor, HostMemory
 from tpuhal.runtime.arguments import interleave
-from tpuhal.runtime.plan import PreloadPlan, stored_bytes
+from tpuhal.runtime.plan import PlanEntry, PreloadPlan, allocated_bytes, stored_bytes
 from tpuhal.runtime.shared_memory import release
 from tpuhal.runtime.site import Site
 
@@ -30,24 +30,21 @@ class Workspace:
                     buffer = stack.enter_context(site.shared.neurons(pooled, region.size))[: region.size]
                     pooled += 1
                 elif region.kind is not RegionKind.WEIGHTS:
-                    buffer = site.device.memory.allocate(region.size)
+                    buffer = site.device.memory.allocate(allocated_bytes(region))
                     stack.callback(release, buffer)
                 self._buffers.append(buffer)
             self.close = stack.pop_all().close
 
     def bind(
-        self, weights: Buffer | None, movable: Sequence[Tensor], stand_ins: Sequence[Buffer | None]
+        self, weights: Buffer | None, movable: Iterable[PlanEntry], stand_ins: Sequence[Buffer | None]
     ) -> tuple[AddressMap, list[Buffer | None]]:
         """The address map with users' buffers standing in for some tensors, and the buffer of each slot."""
         buffers = [weights if buffer is None else buffer for buffer in self._buffers]
-        bindings = [
-            Binding(tensor.address, buffer)
-            for tensor, buffer in zip(movable, stand_ins, strict=True)
-            if buffer is not None and tensor.address is not None
-        ]
+        bindings: list[Binding] = []
+        for entry, buffer in zip(movable, stand_ins, strict=True):
+            bindings += _bindings(entry.region, entry.offset, buffer)
         for region, buffer in zip(self._regions, buffers, strict=True):
-            if buffer is not None:
-                bindings += [Binding(start, buffer) for start in (region.address, *region.aliases)]
+            bindings += _bindings(region, 0, buffer)
         return AddressMap(bindings), [*stand_ins, *buffers]
 
     def place(self, tensor: Tensor, regions: AddressMap) -> DeviceTensor:
@@ -66,3 +63,9 @@ class Workspace:
         if name not in self._on_host:
             self._on_host[name] = self._host.allocate(size or 1)
         return self._on_host[name]
+
+
+def _bindings(region: Region, offset: int, buffer: Buffer | None) -> list[Binding]:
+    if buffer is None:
+        return []
+    return [Binding(start + offset, buffer) for start in (region.address, *region.aliases)]

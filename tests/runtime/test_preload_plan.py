@@ -1,0 +1,80 @@
+import graphs
+import pytest
+from attrs import evolve
+from graphs import add_file, first_stage, fixture, numbers
+
+import recorded
+import tpuhal
+from tpuhal.formats import Region, RegionKind, Tensor, Weights
+from tpuhal.isa import Command
+
+A = numbers(0)
+
+
+def test_the_plan_lists_every_address_of_every_command_and_tensor(chip):
+    stage = first_stage(add_file(chip))
+    with tpuhal.load(add_file(chip)) as model:
+        (plan,) = model.plans()
+        engine = model.devices[0].engine
+    commands = engine.decode(stage.subnets[0].program)
+    expected = [(use.address, use.size, use.writes) for c in commands for use in engine.addresses(c)]
+    assert [(e.address, e.size, e.writes) for e in plan.entries if isinstance(e.user, Command)] == expected
+    own = [entry for entry in plan.entries if entry.subnet is None]
+    assert [(e.user, e.address, e.size) for e in own] == [
+        (tensor, tensor.address, graphs.NBYTES) for tensor in stage.inputs + stage.outputs
+    ]
+    assert all(entry.offset + entry.size <= entry.region.size for entry in plan.entries)
+    assert plan.tasks == len(commands)
+
+
+def test_the_summary_gives_tasks_workspace_and_weights():
+    with tpuhal.load(recorded.case("bm1684x/addr_io_alone").model) as model:
+        (plan,) = model.plans()
+    assert (plan.tasks, plan.workspace_bytes, plan.weight_bytes, plan.cores) == (50, 28672, 36864, 1)
+
+
+@pytest.mark.parametrize(("case", "refreshed"), [("addr_in_reuse", False), ("addr_io_reloc", True)])
+def test_only_entries_in_users_buffers_are_refreshed(case, refreshed):
+    with tpuhal.load(fixture(f"bm1684x/{case}")) as model:
+        (plan,) = model.plans()
+    relocations = first_stage(model.file).subnets[0].relocations
+    assert sum(e.refresh for e in plan.entries if isinstance(e.user, Command)) == len(relocations)
+    assert {entry.refresh for entry in plan.entries if isinstance(entry.user, Tensor)} == {refreshed}
+
+
+def refusal(chip, stage):
+    with (
+        tpuhal.load(graphs.with_stages(add_file(chip), stage)) as model,
+        pytest.raises(tpuhal.Error) as raised,
+    ):
+        model.run([A, A])
+    return str(raised.value)
+
+
+def with_output_region(chip, region_for):
+    """The add stage with its inputs in place, no named output, and this region where the result goes."""
+    stage = first_stage(add_file(chip))
+    result = stage.outputs[0].address
+    kept = [evolve(r, size=min(r.size, result - r.address)) for r in stage.memory if r.address < result]
+    subnets = (evolve(stage.subnets[0], outputs=()),)
+    return evolve(stage, outputs=(), subnets=subnets, **region_for(result, tuple(kept)))
+
+
+def test_a_command_that_overruns_its_region_is_named(chip):
+    stage = with_output_region(
+        chip, lambda at, kept: {"memory": (*kept, Region(RegionKind.PRIVATE, at, 100))}
+    )
+    message = refusal(chip, stage)
+    assert "dma command" in message and "past the end of the private region, which has 100" in message
+
+
+def test_a_command_that_writes_among_the_weights_is_refused(chip):
+    stage = with_output_region(
+        chip, lambda at, kept: {"memory": kept, "weights": Weights(address=at, data=bytes(512))}
+    )
+    assert "writes to the weights" in refusal(chip, stage)
+
+
+def test_a_tensor_outside_every_region_is_named(chip):
+    stage = graphs.renamed_add(chip, {}, {"address": 1 << 50}, {})
+    assert "tensor 'b': address 0x4000000000000 lies in none of the stage's regions" in refusal(chip, stage)
