@@ -55,9 +55,9 @@ def is_nan(x: Expr) -> Expr:
     return ~x.equals(x)
 
 
-def flush(x: Expr) -> Expr:
+def flush(x: Expr, *, below: float = SMALLEST_NORMAL) -> Expr:
     """An f32 whose subnormals have become zeros of their sign."""
-    return select(abs(x) < SMALLEST_NORMAL, from_bits(bits(x) & SIGN), x)
+    return select(abs(x) < below, from_bits(bits(x) & SIGN), x)
 
 
 def multiply_flushing(a: Expr, b: Expr) -> Expr:

@@ -86,7 +86,7 @@ def _sum(combine: _IntegerRule, rule: _FloatRule | None, x: _Operands) -> Expr:
     if rule:
         return integer_rules.shift(value, amount, rounding, unsigned=not signed)
     return x.saturate(
-        integer_rules.scale(x.op.chip, value, amount, rounding, unsigned=not signed), signed=signed
+        integer_rules.scale_sum(x.op.chip, value, amount, rounding, unsigned=not signed), signed=signed
     )
 
 
@@ -149,7 +149,7 @@ def _doubled_high_half(x: _Operands) -> Expr:
     dtype = x.same_types("opd1", "res0")
     x.expect("opd0", floats=False)
     product, amount = x.first * x.second, scalar(1 - dtype.bits)
-    high = integer_rules.scale(x.op.chip, product, amount, x.rounding, unsigned=not x.either_signed)
+    high = integer_rules.scale_sum(x.op.chip, product, amount, x.rounding, unsigned=not x.either_signed)
     return x.saturate(high, signed=x.either_signed)
 
 

@@ -14,6 +14,7 @@ from tpuhal_bm168x.isa import Bm168xChip
 
 _QUIET = 1 << 22
 _INVALID = -_QUIET
+_ROUNDS_TO_NORMAL_BF16 = rules.SMALLEST_NORMAL * (1 - 2.0**-9)
 _FRACTION_BITS = {DType.F32: 23, DType.F16: 10, DType.BF16: 7}
 _RSQRT_SEEDS = {DType.F32: 0x5F3759DF, DType.F16: 0x59BA, DType.BF16: 0x5F37}
 _FOUR_THIRDS_FRACTIONS = {DType.F32: 0x2AAAAB, DType.F16: 0x155, DType.BF16: 0x2B}
@@ -39,7 +40,9 @@ class Steps:
         return self._round(self._flush(a - b), a, b)
 
     def multiply(self, a: Expr, b: Expr) -> Expr:
-        product = rules.multiply_flushing(a, b) if self.dtype is DType.F32 else self._flush(a * b)
+        product = rules.multiply_flushing(a, b) if self.dtype is DType.F32 else a * b
+        if self.dtype is DType.BF16:
+            product = rules.flush(product, below=_ROUNDS_TO_NORMAL_BF16)
         return self._round(product, a, b)
 
     def _flush(self, x: Expr) -> Expr:
@@ -87,8 +90,11 @@ def multiply_add(a: Expr, b: Expr, c: Expr, dtype: DType) -> Expr:
 
 
 def distance(a: Expr, b: Expr, dtype: DType) -> Expr:
-    ordered = greater(a, b, dtype)
-    return subtract(select(ordered, a, b), select(ordered, b, a), dtype)
+    def formula(steps: Steps, x: Expr, y: Expr) -> Expr:
+        difference = steps.subtract(x, y)
+        return select(difference > 0 if dtype is DType.F32 else x > y, difference, steps.subtract(y, x))
+
+    return calculate(formula, dtype, a, b)
 
 
 def absolute(x: Expr, dtype: DType) -> Expr:
@@ -181,7 +187,8 @@ def _rsqrt(chip: Bm168xChip, steps: Steps, raw: Expr, iterations: int) -> Expr:
     if not chip.generation:
         return y
     y = select(absolute(raw, dtype).equals(0), widen(raw | _infinity(dtype), dtype), y)
-    return select(x >= 0, select(x.equals(float("inf")), 0.0, y), from_bits(_INVALID))
+    smallest_normal = widen(expression(1 << _FRACTION_BITS[dtype]), dtype)
+    return select(x > -smallest_normal, select(x.equals(float("inf")), 0.0, y), from_bits(_INVALID))
 
 
 def _sign(dtype: DType) -> int:

@@ -2,10 +2,11 @@
 
 from tpuhal.numerics import DType, Rounding
 from tpuhal.sim import rules
-from tpuhal.sim.expr import Expr, bit_length, clamp, maximum, rarely, select, wrap
+from tpuhal.sim.expr import Expr, bit_length, clamp, rarely, select, wrap
 from tpuhal_bm168x.isa import Bm168xChip
 
 _BEYOND_32_BITS = 1 << 32
+_TOP_BIT = -(1 << 63)
 _FOR_POSITIVES = {Rounding.HALF_AWAY: Rounding.HALF_UP, Rounding.TOWARD_ZERO: Rounding.DOWN}
 
 
@@ -16,27 +17,34 @@ def saturate(x: Expr, dtype: DType, *, symmetric: bool = False) -> Expr:
 
 
 def shift(x: Expr, amount: Expr, rounding: Rounding, *, unsigned: bool = False) -> Expr:
-    """x * 2**amount, rounded. An `unsigned` x may fill all 64 bits, and so may the result."""
-    right = _shift_right(x, -amount, rounding, unsigned)
-    if amount.high <= 0:
-        return right
-    left = x << (amount & 31)
-    return left if amount.low > 0 else rarely(amount > 0, left, right)
+    """x * 2**amount, rounded and wrapped. An `unsigned` x may fill all 64 bits, and so may the result."""
+    return _by_direction(amount, x << (amount & 31), _shift_right(x, -amount, rounding, unsigned))
 
 
-def scale(chip: Bm168xChip, x: Expr, amount: Expr, rounding: Rounding, *, unsigned: bool = False) -> Expr:
+def scale(chip: Bm168xChip, x: Expr, amount: Expr, rounding: Rounding) -> Expr:
     """As `shift`, for a result that will be saturated: one too large for 32 bits may be any such number."""
-    shifted = shift(x, amount, rounding, unsigned=unsigned)
-    if max(-shifted.low, shifted.high) < 1 << 63:
-        return shifted
-    positive = select(shifted < 0, _BEYOND_32_BITS, shifted)
-    if unsigned:
-        return positive
+    left = x << (amount & 31)
+    if left.low == _TOP_BIT:
+        # Where a shift overflows, BM1688 keeps the sign bit.
+        left = _bounded(left & ~_TOP_BIT | x & _TOP_BIT if chip.generation else left)
+    if chip.generation and x.high > 1 << 62 and amount.low < -63:
+        # Unlike BM1684X, it shifts right by more than 63, which leaves less than a half.
+        x = select(amount < -63, clamp(x, -1, 1), x)
+    return _by_direction(amount, left, rules.shift_right(x, -amount, rounding))
+
+
+def scale_sum(chip: Bm168xChip, x: Expr, amount: Expr, rounding: Rounding, *, unsigned: bool) -> Expr:
+    """`scale` as the saturating add, subtract and multiply do it. On BM1684X they never overflow."""
+    if chip.generation and not unsigned:
+        return scale(chip, x, amount, rounding)
+    right = _shift_right(x, -amount, rounding, unsigned)
     if chip.generation:
-        # BM1688 keeps the sign of a number whose shift overflows.
-        shifted = select(x < 0, maximum(x, -_BEYOND_32_BITS) << (amount & 31), positive)
-    bounded = clamp(shifted, -_BEYOND_32_BITS, _BEYOND_32_BITS)
-    return rarely(amount > 0, bounded, _shift_right(x, -amount, rounding, unsigned))
+        left = _bounded(x << (amount & 31), unsigned=True)
+    else:
+        left = clamp(_bounded(x, unsigned=unsigned), 1 - _BEYOND_32_BITS, _BEYOND_32_BITS - 1) << (
+            amount & 31
+        )
+    return _by_direction(amount, left, _bounded(right, unsigned=True) if unsigned and x.low < 0 else right)
 
 
 def requantize(
@@ -57,6 +65,18 @@ def leading_zeros(x: Expr, dtype: DType) -> Expr:
 
 def unsigned_bits(x: Expr, dtype: DType) -> Expr:
     return wrap(x, DType.integer(dtype.bits, signed=False))
+
+
+def _by_direction(amount: Expr, left: Expr, right: Expr) -> Expr:
+    if amount.high <= 0 or amount.low > 0:
+        return left if amount.low > 0 else right
+    return rarely(amount > 0, left, right)
+
+
+def _bounded(x: Expr, *, unsigned: bool = False) -> Expr:
+    if unsigned and x.low < 0:
+        x = select(x < 0, _BEYOND_32_BITS, x)
+    return clamp(x, -_BEYOND_32_BITS, _BEYOND_32_BITS)
 
 
 def _shift_right(x: Expr, amount: Expr, rounding: Rounding, unsigned: bool) -> Expr:

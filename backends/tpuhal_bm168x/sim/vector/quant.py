@@ -13,9 +13,9 @@ from tpuhal_bm168x.sim.vector.elements import require
 
 
 def _type(op: Operation, operand: str, signed: int) -> DType:
-    """These instructions take every 32-bit integer for signed."""
+    """BM1684X takes every 32-bit integer here for signed."""
     dtype = op.type(operand, signed)
-    return DType.I32 if dtype is DType.U32 else dtype
+    return DType.I32 if dtype is DType.U32 and not op.chip.generation else dtype
 
 
 def _words(op: Operation, count: int = 2) -> list[Expr]:
