@@ -5,10 +5,22 @@ from collections.abc import Iterable
 
 from tpuhal import limits
 from tpuhal.errors import FormatError
-from tpuhal.formats.model import END, MergeSubnet, ModelFile, Stage, Subnet, SwitchSubnet, Tensor
+from tpuhal.formats.model import (
+    END,
+    CpuSubnet,
+    DynamicSubnet,
+    MergeSubnet,
+    ModelFile,
+    Stage,
+    StaticSubnet,
+    Subnet,
+    SwitchSubnet,
+    Tensor,
+)
 
 MAX_CORES = 64
-MAX_DEVICES = 64
+# Subnets may share their commands, and LZ4 packs up to 255 bytes in one.
+_CODE_BYTES_PER_FILE_BYTE = 256
 
 
 def check_shape(name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -24,15 +36,33 @@ def check_shape(name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
 def check_file(file: ModelFile) -> ModelFile:
     if not file.nets:
         raise FormatError("the model has no net")
-    limits.check("the number of devices", file.devices, MAX_DEVICES)
+    limits.check("the number of devices", file.devices, limits.DEVICES)
     for net in file.nets:
         if not net.stages:
             raise FormatError(f"net {net.name!r} has no stage")
         if net.cascade:
-            limits.check(f"the device of net {net.name!r}", net.cascade.device, MAX_DEVICES - 1)
+            limits.check(f"the device of net {net.name!r}", net.cascade.device, limits.DEVICES - 1)
         for index, stage in enumerate(net.stages):
             _check_stage(stage, f"stage {index} of net {net.name!r}")
     return file
+
+
+def check_expansion(file: ModelFile, file_bytes: int) -> None:
+    """Refuse a small file whose subnets all repeat one blob, each use of which would cost time and memory."""
+    subnets = (subnet for net in file.nets for stage in net.stages for subnet in stage.subnets)
+    total = sum(map(_code_bytes, subnets))
+    limits.check("the size of all subnets' code", total, _CODE_BYTES_PER_FILE_BYTE * file_bytes)
+
+
+def _code_bytes(subnet: Subnet) -> int:
+    match subnet:
+        case StaticSubnet():
+            return subnet.program.nbytes
+        case DynamicSubnet():
+            return len(subnet.ir)
+        case CpuSubnet():
+            return len(subnet.params) + sum(len(constant.data) for constant in subnet.constants)
+    return 0
 
 
 def _check_stage(stage: Stage, where: str) -> None:

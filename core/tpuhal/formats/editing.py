@@ -55,7 +55,7 @@ def _join_nets(nets: Sequence[Net]) -> tuple[Net, ...]:
 
 def _join_programs(nets: Sequence[Net]) -> Net:
     stages = [stage for net in nets for stage in net.stages]
-    blocks = [stage.weights for stage in stages if stage.weights]
+    blocks = {id(stage.weights): stage.weights for stage in stages if stage.weights}.values()
     weights = None
     if blocks:
         longest = max(blocks, key=lambda block: len(block.data))
@@ -98,7 +98,7 @@ def replace_weight(
 def replace_blob(file: ModelFile, old: Blob, new: Blob) -> ModelFile:
     """Put `new` wherever the records hold `old`: as weights, commands, IR, parameters, a module or a profile.
 
-    A stream keeps its count of commands.
+    Weights keep their size, and a stream its count of commands.
     """
     replacement = _Replacement(_as_bytes(old), _as_bytes(new))
     if not replacement.old:
@@ -131,5 +131,7 @@ class _Replacement:
             return value
         changes = {field.name: self.apply(getattr(value, field.name)) for field in attrs.fields(type(value))}
         if isinstance(value, Weights) and changes["data"] is self.new:
+            if len(self.new) != len(value.data):
+                raise InputError(f"the weights take {len(value.data):,} bytes, not {len(self.new):,}")
             changes["check_code"] = self.check_code
         return evolve(value, **changes)

@@ -153,7 +153,7 @@ class Weights(Record):
     address: int
     data: Blob = attrs.field(repr=False)
     check_code: bytes = attrs.field(repr=False)
-    """The SHA-256 of `data` as the file claims it, or computed if the file has none."""
+    """The SHA-256 of `data` as the file claims it, else computed. `attrs.evolve` does not renew it."""
     entries: tuple[Weight, ...] = attrs.field(default=(), repr=False)
 
     @check_code.default
@@ -298,18 +298,6 @@ class Stage(Record):
         """Every region that holds bytes, the weights first."""
         weights = (self.weights.region,) if self.weights else ()
         return tuple(region for region in weights + self.memory if region.size)
-
-    def locate_ir_address(self, address: int) -> int:
-        """The compiled address that an address in this stage's dynamic IR stands for."""
-        if self.ir_origin is None:
-            return address
-        neurons = [region for region in self.memory if region.kind is RegionKind.NEURONS]
-        offset = address - self.ir_origin.neuron_address
-        if 0 <= offset < sum(region.size for region in neurons):
-            return neurons[0].address + offset
-        if self.weights and self.weights.address <= address < self.weights.region.end:
-            return address + self.ir_origin.weight_shift
-        return address
 
 
 @attrs.frozen(kw_only=True)

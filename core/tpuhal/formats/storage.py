@@ -11,7 +11,7 @@ import attrs
 from tpuhal import files, limits, registry
 from tpuhal.errors import Error, FileError, FormatError, InputError
 from tpuhal.formats.blobs import require_length
-from tpuhal.formats.checks import check_file
+from tpuhal.formats.checks import check_expansion, check_file
 from tpuhal.formats.model import Blob, ModelFile
 
 Decrypt = Callable[[bytes], bytes]
@@ -108,7 +108,9 @@ def _parse(data: memoryview, decrypt: Decrypt | None) -> ModelFile:
         for magic in format.magics:
             if magic.startswith(head[: len(magic)]):
                 require_length(data, len(magic), exact=False)
-                return check_file(format.read(data, decrypt))
+                file = check_file(format.read(data, decrypt))
+                check_expansion(file, len(data))
+                return file
     raise FormatError(_describe_stranger(head))
 
 

@@ -79,6 +79,10 @@ class _NetReader:
         mode = from_code(
             f"the address mode of net {name!r}", list(model.AddressMode), table.take("addr_mode")
         )
+        # Files from before the address modes tell this one by its block alone.
+        if mode is model.AddressMode.BASIC and any(stage["io_size"] for stage in table["parameter"]):
+            mode = model.AddressMode.IO_ALONE
+            table["addr_mode"] = Spelling(model.AddressMode.BASIC, mode)
         cascade = None
         if (place := table.take("cascade")) and place["main_name"]:
             cascade = model.Cascade(name=place["main_name"], device=place["device_id"], step=place["step"])
@@ -89,7 +93,7 @@ class _NetReader:
 
     def stage(self, table: Table, mode: model.AddressMode) -> model.Stage:
         inputs, outputs = _tensors(table, "input_tensor"), _tensors(table, "output_tensor")
-        weights = self.weights(table.take("coeff_mem")) if table["coeff_mem"] else None
+        weights = self.weights(block) if (block := table.take("coeff_mem")) else None
         dynamic = bool(table.take("is_dynamic"))
         origin = _ir_origin(table)
         return model.Stage(

@@ -24,6 +24,9 @@ def read_regions(
         address += size
     if stage["io_size"] and mode is AddressMode.IO_ALONE:
         regions.append(Region(RegionKind.IO, stage.take("io_addr"), stage.take("io_size")))
+    else:
+        stage.take_as("io_addr", None)
+        stage.take_as("io_size", None)
 
     spans = sorted((t.address, t.address + t.nbytes) for t in io if t.address is not None and t.nbytes)
     if mode is AddressMode.IO_RELOC:

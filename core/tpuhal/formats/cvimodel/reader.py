@@ -28,9 +28,10 @@ def read(data: memoryview, decrypt: Decrypt | None) -> model.ModelFile:
     libraries = (s for s in sections if s["type"] in (schema.X86_LIBRARY, schema.ARM_LIBRARY))
     library = next((section for section in libraries if len(section[schema.DATA])), None)
 
-    reader = _ProgramReader(chip, sections, block and _weights(block, table.take("weight_map")))
+    entries = table.take_as("weight_map", ()) if block is None else table.take("weight_map")
+    reader = _ProgramReader(chip, sections, None if block is None else _weights(block, entries))
     net = model.Net(name=table.take("name"), stages=tuple(map(reader.program, table.take("programs"))))
-    used = {id(section) for section in (block, library, *map(reader.sections.get, reader.commands))}
+    used = {id(section) for section in (*blocks, library, *map(reader.sections.get, reader.commands))}
     table[schema.SPARE_SECTIONS] = tuple(section for section in sections if id(section) not in used)
     table["chip"] = Spelling(spelled, chip)
     table.take_as("target", chip)
@@ -150,10 +151,8 @@ class _ProgramReader:
 
 
 def _scratch_regions(program: Table) -> tuple[Region, ...]:
-    if program["neuron_size"]:
-        return (
-            Region(RegionKind.PRIVATE, schema.SHARED, program.take("neuron_size"), aliases=(schema.PRIVATE,)),
-        )
+    if size := program.take("neuron_size"):
+        return (Region(RegionKind.PRIVATE, schema.SHARED, size, aliases=(schema.PRIVATE,)),)
     regions = (
         Region(RegionKind.NEURONS, schema.SHARED, program.take("shared_gmem")),
         Region(RegionKind.PRIVATE, schema.PRIVATE, program.take("private_gmem")),
@@ -183,15 +182,14 @@ def _tensor(table: Table, chip: str) -> Tensor:
     if contract.aligned:
         size = table["size"] or frame_bytes(contract.pixel_format, shape, schema.target(chip))
         shape = (1, 1, 1, -(-size // dtype.itemsize))
-    offset = table.take_as(
-        "offset", table["offset"] if table["offset"] == schema.HOST_ONLY else table["offset"] % schema.END
-    )
+    on_host = table["offset"] == schema.HOST_ONLY
+    offset = table.take_as("offset", schema.HOST_ONLY if on_host else table["offset"] % schema.END)
     scale, zero_point = _quantisation(table, name)
     return Tensor(
         name=name,
         dtype=dtype,
         shape=shape,
-        address=None if offset == schema.HOST_ONLY else offset,
+        address=None if on_host else offset,
         nbytes=table.take_as("size", dtype.nbytes(math.prod(shape))),
         scale=scale,
         zero_point=zero_point,

@@ -30,18 +30,17 @@ def write(file: model.ModelFile) -> list[Blob]:
     if file.cpu_module:
         library = file.cpu_module
         sections.append(restore(library.extra, type=schema.X86_LIBRARY, name=library.name, data=library.data))
-    if weights or all(section["type"] != schema.WEIGHT for section in spares):
-        extra, data = (weights.extra, weights.data) if weights else ({}, b"")
-        sections.insert(0, restore(extra, type=schema.WEIGHT, name="weight", data=data))
+    extra, data = (weights.extra, weights.data) if weights else ({}, b"")
+    sections.insert(0, restore(extra, type=schema.WEIGHT, name="weight", data=data))
     table = restore(
         file.extra,
         chip=file.chip,
         version=schema.VERSION,
         name=net.name,
         build_time=file.created,
-        weight_map=[_weight(entry) for entry in writer.entries],
+        weight_map=tuple(map(_weight, writer.entries)),
         programs=programs,
-        sections=spares + sections,
+        sections=sections + spares,
         target=file.chip,
         mlir_version=file.version,
     )

@@ -1,0 +1,72 @@
+"""Files that tpuhal wrote, checked with the vendor's model_tool and simulator."""
+
+import json
+import os
+
+import numpy as np
+import pytest
+from model_cases import DATA, first_stage, path_of, read_case, without_extras
+
+from model_samples import as_dmabuf
+from tpuhal import formats
+from vendor_outputs import model_tool, vendor_outputs
+
+pytestmark = pytest.mark.skipif("TPUC_ROOT" not in os.environ, reason="needs the vendor's tools")
+
+
+def gives_recorded_outputs(file, case, folder, *, run=0, net=None):
+    path = folder / f"model.{file.format}"
+    formats.write(file, path)
+    assert file.nets[0].name in model_tool("--info", path, folder=folder)
+
+    facts = json.loads((DATA / case / "case.json").read_text())["runs"][run]
+    arrays = np.load(DATA / case / facts["data"])
+    inputs = [arrays[f"in{index}"] for index in range(len(facts["inputs"]))]
+    outputs = vendor_outputs(path, file.chip, facts["net"] if net is None else net, inputs)
+    return all(got.startswith(arrays[f"out{index}"].tobytes()) for index, got in enumerate(outputs))
+
+
+@pytest.mark.parametrize("rebuild", [lambda file: file, without_extras], ids=["rewritten", "built"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        "bm1684x/addr_io_reloc",
+        "bm1684x/branch",
+        "bm1688/addr_io_alone",
+        "bm1688/two_cores_int8",
+        "cv181x/aligned_yuv_input",
+        "cv183x/lz4_commands_bf16",
+    ],
+)
+def test_written(case, rebuild, tmp_path):
+    assert gives_recorded_outputs(rebuild(read_case(case)), case, tmp_path)
+
+
+@pytest.mark.parametrize("case", ["bm1684x/three_stages_int8", "cv181x/two_programs_bf16"])
+def test_extracted_and_combined(case, tmp_path):
+    file = read_case(case)
+    first, second = (formats.extract(file, stage=stage) for stage in (0, 1))
+    net = 0 if file.numbered_stages else None
+    assert gives_recorded_outputs(second, case, tmp_path, run=1, net=net)
+    assert gives_recorded_outputs(formats.combine([second, first]), case, tmp_path, run=1, net=net)
+
+
+def test_combined_nets(tmp_path):
+    cases = ["bm1684x/branch", "bm1684x/asymmetric_int8"]
+    file = formats.combine(map(read_case, cases))
+    assert all(gives_recorded_outputs(file, case, tmp_path) for case in cases)
+
+
+@pytest.mark.parametrize("case", ["bm1684x/quantised_io", "cv181x/quantised_io"])
+def test_replaced_weight(case, tmp_path):
+    weights = first_stage(read_case(case)).weights
+    entry = max(weights.entries, key=lambda entry: entry.size)
+    zeroed = formats.replace_weight(read_case(case), entry.offset, bytes(entry.size))
+    assert not gives_recorded_outputs(zeroed, case, tmp_path)
+    restored = formats.replace_weight(zeroed, entry.offset, weights.read(entry.offset))
+    assert gives_recorded_outputs(restored, case, tmp_path)
+
+
+def test_the_dmabuf_sample_is_one_that_the_vendor_runs(tmp_path):
+    case = "cv182x/quantised_io"
+    assert gives_recorded_outputs(formats.read(as_dmabuf(path_of(case).read_bytes())), case, tmp_path)
