@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from fuzz_commands.bm168x.case import Bm168xCase, Tensor
 from fuzz_commands.values import Style
-from tpuhal.numerics import DType
+from tpuhal.numerics import Array, DType
 from tpuhal_bm168x.isa.tensors import ROUNDINGS, Packing, Shape, precision_of
 
 Fields = dict[str, int]
 Place = Callable[[DType, int], Tensor]
 """Makes room for so many values of a type for each channel or column of the result."""
 
+_SAFE_BF16 = 127 - 40 << 7
 _FLOATS = (DType.F32, DType.F16, DType.BF16)
 
 
@@ -35,9 +38,30 @@ def _sparse(case: Bm168xCase) -> Style:
     return case.pick(case.style, case.style, "small", "plain")
 
 
+def _avoid_underflow(case: Bm168xCase, dtype: DType, data: Array) -> None:
+    """Where a group of bf16 products cancels to a subnormal, the BM1688 oracle gives a number that depends on
+    other results. So there, tiny normal operands become subnormal.
+    """
+    if case.chip.generation and dtype is DType.BF16 and not case.name.startswith("pord"):
+        words = data.view("u2")
+        words[words & 0x7F80 < _SAFE_BF16] &= 0x807F
+
+
+def _constant(case: Bm168xCase, dtype: DType) -> int:
+    word = np.array([case.constant(dtype)], "u4")
+    _avoid_underflow(case, dtype, word)
+    return int(word[0])
+
+
+def _emit(case: Bm168xCase, **fields: int) -> None:
+    for block in case.blocks:
+        _avoid_underflow(case, block.dtype, block.data)
+    case.emit(long=None, **fields)
+
+
 def _operand(case: Bm168xCase, operand: str, tensor: Tensor, constant: float = 0.25) -> Fields:
     if case.chance(constant):
-        value = case.constant(tensor.dtype) if case.chance(0.7) else 0
+        value = _constant(case, tensor.dtype) if case.chance(0.7) else 0
         return {f"{operand}_const": 1, f"{operand}_addr": value}
     return {f"{operand}_addr": tensor.address}
 
@@ -123,7 +147,7 @@ def _window(case: Bm168xCase) -> Fields:
 
 def _fills(case: Bm168xCase, dtype: DType, channels: int, lane: int) -> Fields:
     fields = _operand(case, "opd3", _per_channel(case, channels, lane)(dtype, 2), 0.6)
-    return fields | {"res1_addr": case.constant(dtype)}
+    return fields | {"res1_addr": _constant(case, dtype)}
 
 
 def _convolution(case: Bm168xCase) -> None:
@@ -139,7 +163,7 @@ def _convolution(case: Bm168xCase) -> None:
         fields |= {"opd0_str": 3, **image.stride_fields("opd0")}
     else:
         image = case.local(dtype, shape, lane=source)
-    block = 1 if dtype is DType.F32 else chip.lanes * 8 // weight_type.bits
+    block = 1 if dtype is DType.F32 else chip.lanes * 8 // max(dtype.bits, weight_type.bits)
     layout = 1, filters, -(-channels // block) * fields["opd1_h"] * fields["opd1_w"], block
     weights = case.local(weight_type, layout, Packing.COMPACT, lane=lane, style=_sparse(case))
     fields |= _typed("opd0", dtype) | _signed("opd1", weight_type) | _operand(case, "opd1", weights, 0.15)
@@ -154,7 +178,8 @@ def _convolution(case: Bm168xCase) -> None:
         fields |= _typed("opd1", weight_type) | _fused(case, dtype, place)
         fields |= _zero_point(case, weight_type, place) if integers else {}
     result = _result_type(case, dtype)
-    case.emit(
+    _emit(
+        case,
         **fields,
         **_result(case, result, (n, filters, fields["res0_h"], fields["res0_w"]), lane),
         res0_n=n,
@@ -179,7 +204,7 @@ def _mm(case: Bm168xCase) -> None:
     left = case.local(dtype, (height, left_slots, 1, left_width), lane=case.lane(), style=_sparse(case))
     right = case.local(other, (depth, slots, 1, width), lane=lane)
     wide = dtype.bits == 32
-    third = dtype if dtype.is_float else DType.I8 if wide else _integer(case, 16 if shifted else 32)
+    third = dtype if dtype.is_float else _integer(case, 8 if wide else 16 if shifted else 32)
     columns = case.local(third, (1, slots, 1, width), lane=lane)
     fields = _operand(case, "opd0", left, 0.15) | _typed("opd0", dtype) | _signed("opd1", other)
     fields |= _operand(case, "opd2", columns, 0.4) | _signed("opd2", third)
@@ -189,13 +214,15 @@ def _mm(case: Bm168xCase) -> None:
         left_shift, right_shift = (case.pick(0, case.between(0, 8), case.between(0, 31)) for _ in range(2))
         fields["opd3_addr"] = left_shift | right_shift << 8
     if wide and not dtype.is_float:
-        columns.block.data[:] = case.integers(-64, 4, columns.block.data.shape) & 255
+        shifts = -64 if third.is_signed else 0, case.pick(0, 4, 31)
+        columns.block.data[:] = case.integers(*shifts, columns.block.data.shape) & 255
         if "opd2_const" in fields:
-            fields["opd2_addr"] = case.between(-64, 4) & 255
+            fields["opd2_addr"] = case.between(*shifts) & 255
         fields["opd2_n_str"] = case.rng.randrange(len(ROUNDINGS))
     else:
-        fields |= _fused(case, dtype) | {"res_add": case.pick(0, 1)}
-    case.emit(
+        fields |= _fused(case, dtype) | {"res_add": int((shifted or new or dtype.is_float) and case.chance())}
+    _emit(
+        case,
         **fields,
         **_result(case, result, (rows, slots, 1, width), lane),
         res0_c=slots,
@@ -234,7 +261,8 @@ def _mm2(case: Bm168xCase) -> None:
         fields |= _zero_point(case, other, place) if integers else {}
     elif integers:
         fields |= _operand(case, "opd2", place(other, 1), 0.5)
-    case.emit(
+    _emit(
+        case,
         **fields,
         **_result(
             case, DType.I32 if integers and not new else _result_type(case, dtype), (1, rows, 1, columns)
@@ -263,7 +291,7 @@ def _pool(case: Bm168xCase) -> None:
     place = _per_channel(case, channels, lane)
     fields = _regions(case, dtype) if "roi" in name else _window(case) | _fills(case, dtype, channels, lane)
     image = case.local(dtype, (n, channels, fields["opd0_h"], fields["opd0_w"]), lane=lane)
-    result = dtype
+    shape, result = (n, channels, fields["res0_h"], fields["res0_w"]), dtype
     if "depthwise" in name or "avg" in name:
         result = dtype if dtype.is_float else _result_type(case, dtype)
         weight_type = dtype if dtype.is_float else _integer(case, 8)
@@ -272,6 +300,8 @@ def _pool(case: Bm168xCase) -> None:
         fields |= _fused(case, dtype, place) | {"kernel_rotate": int("depthwise" in name and case.chance())}
     elif new:
         fields["relu"] = int(case.chance(0.3))
+        if "roi" not in name:
+            fields["opd2_addr"] = case.pick(0xFFFFFFFF, case.local(DType.I32, shape, lane=lane).address)
     shift = case.pick(0, case.between(0, 12), case.between(0, 40))
     if name.startswith("pord.depthwise"):
         bias = dtype if dtype.is_float else _integer(case, 32)
@@ -280,10 +310,11 @@ def _pool(case: Bm168xCase) -> None:
             fields |= {"res1_addr": fields["res1_addr"] | shift << 8, "opd2_n_str": case.between(0, 6)}
     elif name == "pord.avgpooling" and not new and not dtype.is_float:
         fields |= {"opd2_const": 1, "opd2_addr": shift}
-    case.emit(
+    _emit(
+        case,
         **fields,
         **_typed("opd0", dtype),
-        **_result(case, result, (n, channels, fields["res0_h"], fields["res0_w"]), lane),
+        **_result(case, result, shape, lane),
         res0_n=n,
         res0_c=channels,
         opd0_addr=image.address,

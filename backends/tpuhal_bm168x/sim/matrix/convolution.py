@@ -27,9 +27,7 @@ def _normal(op: Operation) -> Iterator[Op]:
 def _floats(op: Operation, dtype: DType) -> Convolve:
     result = _result(op, result_type(op, dtype))
     bias = channel_values(op, "opd2", DType.F32)
-    rule, initial = float_sums.float_sum(
-        op.chip, dtype, bias, *_old(op, DType.F32), weights_win=bool(op.chip.generation)
-    )
+    rule, initial = float_sums.float_sum(op.chip, dtype, bias, *_old(op, DType.F32), convolution=True)
 
     def finish(total: Expr) -> Expr:
         raw = float_sums.stored(total, result.dtype)
@@ -116,7 +114,7 @@ def _weights(op: Operation, dtype: DType) -> Expr:
     if op["opd1_const"]:
         return constant(op["opd1_addr"], dtype)
     channels, rows, columns = op["opd0_c"], op["opd1_h"], op["opd1_w"]
-    block = float_sums.channel_block(op.chip, dtype)
+    block = min(float_sums.channel_block(op.chip, each) for each in (dtype, op.type("opd0")))
     shape = 1, op["res0_c"], -(-channels // block) * rows * columns, block
     stored = op.local("opd1", dtype, shape, Packing.COMPACT)[0].split(1, rows * columns)
     kernels = stored.transpose(0, 1, 3, 2).merge(1, 2)[:, :channels]

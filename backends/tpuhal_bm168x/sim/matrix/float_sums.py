@@ -2,7 +2,7 @@
 
 from tpuhal.numerics import DType
 from tpuhal.sim.expr import Expr, bits, expression, from_bits, select
-from tpuhal.sim.rules import SMALLEST_NORMAL, narrow
+from tpuhal.sim.rules import narrow
 from tpuhal.sim.sums import AlternatingSum, GroupedSum, Sum
 from tpuhal_bm168x.isa import Bm168xChip
 from tpuhal_bm168x.sim.vector import float_rules
@@ -14,17 +14,24 @@ def channel_block(chip: Bm168xChip, dtype: DType) -> int:
 
 
 def float_sum(
-    chip: Bm168xChip, dtype: DType, bias: Expr | None, old: Expr | None = None, *, weights_win: bool = True
+    chip: Bm168xChip, dtype: DType, bias: Expr | None, old: Expr | None = None, *, convolution: bool = False
 ) -> tuple[Sum, tuple[Expr, ...]]:
-    """The rule for operands of `dtype`, and its accumulators' starts. `old` is a result to add to."""
-    zero = expression(0.0)
+    """The rule for operands of `dtype`, and its accumulators' starts. `old` is a result to add to.
+
+    A convolution and a matrix product differ only in which of two NaNs they pass on.
+    """
     if dtype is DType.F32:
         # The bias and the old result are terms like any other, so the old result moves each product over.
-        first = zero if bias is None else _added_to_zero(bias)
-        starts = (zero, first) if old is None else (first, _added_to_zero(old))
+        zero = expression(0.0)
+        first = zero if bias is None else bias
+        weights_win = bool(chip.generation) or not convolution
+        starts = (zero, first) if old is None else (first, old)
         return AlternatingSum(weights_win=weights_win, second_wins=old is not None), starts
-    garbles = dtype is DType.F16 and bool(chip.generation)
-    rule = GroupedSum(group=channel_block(chip, dtype), garbles_tiny_products=garbles)
+    rule = GroupedSum(
+        group=channel_block(chip, dtype),
+        group_wins=not convolution,
+        garbles_tiny_products=dtype is DType.F16 and bool(chip.generation),
+    )
     if bias is None or old is None:
         return rule, tuple(start for start in (bias, old) if start is not None)
     return rule, (from_bits(float_rules.add(bits(bias), bits(old), DType.F32)),)
@@ -38,7 +45,3 @@ def stored(total: Expr, dtype: DType) -> Expr:
 def without_negatives(raw: Expr, dtype: DType) -> Expr:
     """A ReLU that looks only at a float's sign bit."""
     return select((raw >> dtype.bits - 1 & 1).equals(0), raw, 0)
-
-
-def _added_to_zero(x: Expr) -> Expr:
-    return select(abs(x) < SMALLEST_NORMAL, 0.0, x)

@@ -10,11 +10,12 @@ from tpuhal.errors import CommandError
 from tpuhal.numerics import Array, DType
 from tpuhal.sim import Host, Map, Op, View, matmul, scratch
 from tpuhal.sim.evaluate import evaluate
-from tpuhal.sim.expr import Expr, bits, load, select, views
-from tpuhal_bm168x.sim.vector import integer_rules
+from tpuhal.sim.expr import Expr, load, maximum, views
+from tpuhal.sim.sums import Sum
 from tpuhal_bm168x.sim.matrix import float_sums, results
-from tpuhal_bm168x.sim.matrix.results import any_sign, operand_type, result_type, word
+from tpuhal_bm168x.sim.matrix.results import any_sign, operand_type, result_type
 from tpuhal_bm168x.sim.operands import Lowering, Operation, constant
+from tpuhal_bm168x.sim.vector import integer_rules
 
 
 @attrs.frozen
@@ -45,6 +46,17 @@ class _Product:
     def result(self, dtype: DType) -> View:
         return self._matrix("res0", dtype, self.rows)
 
+    def into(
+        self,
+        dtype: DType,
+        *,
+        rule: Sum | None = None,
+        initial: tuple[Expr, ...] = (),
+        finish: results.Finish = lambda total: total,
+    ) -> Op:
+        result = self.result(dtype)
+        return matmul(result, self.left, self.right, self.depth, rule=rule, initial=initial, finish=finish)
+
     def old(self, dtype: DType) -> tuple[Expr, ...]:
         return (load(self.result(dtype)),) if self.op["res_add"] else ()
 
@@ -55,6 +67,8 @@ class _Product:
 
     def _matrix(self, operand: str, dtype: DType, rows: int) -> View:
         width = self.op["res0_w"]
+        if dtype.bits < 8:
+            return self.op.local(operand, dtype, (rows, self.op["res0_c"], 1, width)).merge(1, 3)
         return self.op.matrix(operand, dtype, rows, self.op["res0_c"] * width, width)
 
 
@@ -67,30 +81,33 @@ def _normal(op: Operation) -> Iterator[Op]:
     elif dtype.bits == 32:
         yield from _wide(op, product, result)
     elif op.chip.generation:
-        yield matmul(
-            product.result(result),
-            product.left,
-            product.right,
-            product.depth,
-            initial=(product.column_values(DType.I32), *product.old(DType.I32)),
-            finish=results.requantizing(op, result, signed=any_sign(op, "opd0", "opd1", "opd2")),
-        )
+        yield _requantized(op, product, result)
     else:
-        target = product.result(results.only_words(result))
-        yield matmul(target, product.left, product.right, product.depth, initial=product.old(DType.I32))
+        if op["res_add"]:
+            raise CommandError("an integer product adds to its result only in mm.wrq and mm.wrqrelu")
+        yield product.into(results.only_words(result))
 
 
 def _floats(op: Operation, product: _Product) -> Op:
     def finish(total: Expr) -> Expr:
-        return select(total > 0, bits(total), 0) if op["relu"] and op.chip.generation else total
+        return maximum(total, 0.0) if op["relu"] and op.chip.generation else total
 
     rule, initial = float_sums.float_sum(
         op.chip, DType.F32, product.column_values(DType.F32), *product.old(DType.F32)
     )
-    result = product.result(DType.F32)
-    return matmul(
-        result, product.left, product.right, product.depth, rule=rule, initial=initial, finish=finish
-    )
+    return product.into(DType.F32, rule=rule, initial=initial, finish=finish)
+
+
+def _requantized(op: Operation, product: _Product, dtype: DType) -> Op:
+    signed, bias = any_sign(op, "opd0", "opd1", "opd2"), product.column_values(DType.I32)
+    requantize = results.requantizing(op, dtype, signed=signed)
+
+    def finish(total: Expr) -> Expr:
+        biased = total + bias
+        # The ReLU also sees the sum before it wraps to 32 bits.
+        return requantize(maximum(biased, 0) if op["relu"] and signed else biased)
+
+    return product.into(dtype, initial=product.old(DType.I32), finish=finish)
 
 
 def _wide(op: Operation, product: _Product, dtype: DType) -> Iterator[Op]:
@@ -109,8 +126,8 @@ def _wide(op: Operation, product: _Product, dtype: DType) -> Iterator[Op]:
 
     yield Host(multiply, [*views(left), *views(right)], [halves])
     total = load(halves[:, :, 1].raw) << 32 | load(halves[:, :, 0])
-    amount = product.column_values(DType.I8)
-    unsigned = not any_sign(op, "opd0", "opd1")
+    amount = product.column_values(DType.integer(8, signed=bool(op["opd2_sign"])))
+    unsigned = not (op.chip.generation or dtype.is_signed)
     scaled = integer_rules.scale(op.chip, total, amount, op.rounding(op["opd2_n_str"]), unsigned=unsigned)
     yield Map(result, integer_rules.saturate(scaled, dtype))
 
@@ -124,13 +141,10 @@ def _shifted(op: Operation) -> Iterator[Op]:
     left_shift, right_shift = (results.short_shift(op["opd3_addr"] >> start & 255) for start in (0, 8))
     olds = product.old(DType.integer(16, signed=signed))
     bias = product.column_values(DType.integer(16, signed=bool(op["opd2_sign"])))
-    yield matmul(
-        product.result(result),
-        product.left,
-        product.right,
-        product.depth,
-        initial=(bias, *(integer_rules.saturate(old << left_shift, word(signed)) for old in olds)),
-        finish=results.shifting(result, right_shift, signed=signed, relu=relu),
+    yield product.into(
+        result,
+        initial=(bias, *(integer_rules.saturate(old << left_shift, DType.I32) for old in olds)),
+        finish=results.shifting(result, right_shift, signed=True, relu=relu),
     )
 
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from tpuhal.numerics import DType
 from tpuhal.sim import Convolve, Op, View, matmul
-from tpuhal.sim.expr import Expr, load
+from tpuhal.sim.axis import tabled
+from tpuhal.sim.expr import Expr, load, maximum
 from tpuhal_bm168x.sim.matrix import float_sums, results
 from tpuhal_bm168x.sim.matrix.planes import per_channel
 from tpuhal_bm168x.sim.matrix.results import any_sign, operand_type, result_type
@@ -31,8 +32,7 @@ def _floats(op: Operation, dtype: DType) -> Convolve:
     rule, initial = float_sums.float_sum(op.chip, dtype, bias, *_old(op, DType.F32))
 
     def finish(total: Expr) -> Expr:
-        raw = float_sums.stored(total, result)
-        return float_sums.without_negatives(raw, result) if op["relu"] and op.chip.generation else raw
+        return float_sums.stored(maximum(total, 0.0) if op["relu"] and op.chip.generation else total, result)
 
     return matmul(_result(op, result), *_factors(op, dtype, dtype), rule=rule, initial=initial, finish=finish)
 
@@ -59,11 +59,15 @@ def _requantized(op: Operation, dtype: DType) -> Convolve:
     )
 
 
+def _depth(op: Operation) -> int:
+    return op["opd1_c" if op.name == "mm2.nn" else "opd1_w"]
+
+
 def _factors(
     op: Operation, first: DType, second: DType, zero_point: Expr | None = None
 ) -> tuple[Expr, Expr, int]:
     """The left and right matrix, and their common length."""
-    depth = op["opd1_c" if op.name == "mm2.nn" else "opd1_w"]
+    depth = _depth(op)
     shape = (depth, op["res0_w"]) if op.name == "mm2.tt" else (op["res0_c"], depth)
     a = constant(op["opd0_addr"], first) if op["opd0_const"] else load(_matrix(op, "opd0", first, *shape))
     if op["opd1_const"]:
@@ -100,9 +104,15 @@ def _parameter(op: Operation, at: int, dtype: DType, is_constant: int) -> Expr:
 
 
 def _zero_point(op: Operation, at: int, dtype: DType, is_constant: int) -> Expr:
+    """Each term takes its own copy: that of the lane it is multiplied in."""
     if is_constant or op.name == "mm2.tt":
         return _parameter(op, at, dtype, is_constant)
-    return load(_spread(op, at, dtype)[0, :, 0])
+    columns = op["res0_w"]
+    if op.name == "mm2.nt" and not op.chip.generation:
+        lanes = op.local(at, dtype, (1, columns, 1, 1), (0, 0, 0, 0))
+        row = op.local(at, dtype, (1, 1, 1, columns))
+        return load(row.with_axes([tabled(lanes.axes[1].offsets + row.axes[3].offsets)[1]]))
+    return load(op.local(at, dtype, (1, _depth(op), 1, columns), (0, 0, 0, 1))[0, :, 0])
 
 
 LOWERINGS: dict[str, Lowering] = dict.fromkeys(("mm2.nn", "mm2.nt", "mm2.tt"), _lower)

@@ -17,7 +17,7 @@ def _lower(op: Operation) -> Iterator[Op]:
         image.elements, image.window, op.shape(), pad=image.pad, inserted=image.inserted, dtype=source.dtype
     )
     yield from maps
-    yield reduce_taps(op, taps.astype(stored.dtype))
+    yield from reduce_taps(op, taps.astype(stored.dtype))
 
 
 LOWERINGS: dict[str, Lowering] = {

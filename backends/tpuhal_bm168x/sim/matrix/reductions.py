@@ -1,21 +1,19 @@
 """What pools and depthwise convolutions make of their taps: the elements [kernel position, *result]."""
 
-from collections.abc import Callable
-
-import ml_dtypes
-import numpy as np
+from collections.abc import Callable, Iterator
 
 from tpuhal.errors import CommandError
 from tpuhal.numerics import DType
-from tpuhal.sim import Map, View
-from tpuhal.sim.expr import Expr, expression, fold, maximum, minimum, select
+from tpuhal.sim import Map, Op, View
+from tpuhal.sim.expr import Expr, expression, fold, maximum, select
+from tpuhal.sim.rules import saturate
 from tpuhal_bm168x.isa.tensors import Packing
-from tpuhal_bm168x.sim.vector import float_rules
-from tpuhal_bm168x.sim.vector.float_rules import Steps
-from tpuhal_bm168x.sim.matrix import float_sums, results
+from tpuhal_bm168x.sim.matrix import extremes, float_sums, results
 from tpuhal_bm168x.sim.matrix.planes import channel_values, per_channel
 from tpuhal_bm168x.sim.matrix.results import any_sign, operand_type, result_type
 from tpuhal_bm168x.sim.operands import Operation, constant
+from tpuhal_bm168x.sim.vector import float_rules
+from tpuhal_bm168x.sim.vector.float_rules import Steps
 
 _Step = Callable[[Expr, Expr, Expr], Expr]
 
@@ -25,41 +23,19 @@ def image_of(op: Operation) -> View:
     return op.local("opd0", dtype, (op["res0_n"], op["res0_c"], op["opd0_h"], op["opd0_w"]))
 
 
-def reduce_taps(op: Operation, taps: View) -> Map:
+def reduce_taps(op: Operation, taps: View) -> Iterator[Op]:
     if not taps.shape[0]:
         raise CommandError("the kernel has no elements")
     dtype, extreme = taps.dtype, op.name.endswith(("maxpooling", "minpooling"))
     if not extreme and not dtype.is_float:
-        return _integer_sum(op, taps)
+        yield _integer_sum(op, taps)
+        return
     if op.type("res0", dtype.is_signed) is not dtype:
         raise CommandError(f"the result is {op.type('res0')}; it must be {dtype}, as the operand is")
-    if dtype.is_float:
-        value = _float_extreme(op, taps) if extreme else _float_sum(op, taps)
-        value = _float_relu(op, value, dtype) if op["relu"] and op.chip.generation else value
-    else:
-        low, high = dtype.range
-        value = fold(maximum, low, taps) if "max" in op.name else fold(minimum, high, taps)
-        value = maximum(value, 0) if op["relu"] and op.chip.generation else value
-    return Map(op.local("res0", dtype, op.shape()), value)
-
-
-def _float_extreme(op: Operation, taps: View) -> Expr:
-    """The search starts from the last finite number. Which side wins a tie, or beside a NaN, varies."""
-    dtype, largest = taps.dtype, "max" in op.name
-    steps = Steps(dtype)
-
-    def step(best: Expr, x: Expr) -> Expr:
-        kept, new = steps.value(best), steps.value(x)
-        if not op.chip.generation:
-            return select(kept > new, best, x)
-        if largest:
-            return select(new > kept, x, best)
-        return select(new < kept, x, best) if dtype is DType.F32 else select(kept <= new, best, x)
-
-    bounds = ml_dtypes.finfo(dtype.numpy)
-    start = np.array(bounds.min if largest else bounds.max, dtype.numpy).view(taps.raw.dtype.numpy)
-    found = fold(step, int(start), taps.raw)
-    return float_rules.flush(found, dtype) if dtype is DType.F32 else found
+    value = extremes.extreme(op, taps) if extreme else _float_sum(op, taps)
+    value = _relu(op, value, dtype) if op["relu"] and op.chip.generation else value
+    result = Map(op.local("res0", dtype, op.shape()), value)
+    yield from extremes.with_positions(op, taps, result) if extremes.wants_positions(op) else [result]
 
 
 def _float_sum(op: Operation, taps: View) -> Expr:
@@ -67,22 +43,33 @@ def _float_sum(op: Operation, taps: View) -> Expr:
     dtype, raw = taps.dtype, taps.raw
     weights = _weights(op, raw.dtype)
     biased = op.name in ("pord.depthwise", "pord.depthwise_relu")
-    from_zero = "depthwise" in op.name and (dtype is DType.F32 or not op.chip.generation)
-    zero = expression(0.0 if from_zero else -0.0)
+    even_start, odd_start = _zero_starts(op, taps)
 
     def formula(steps: Steps) -> Expr:
         def step(total: Expr, x: Expr, weight: Expr) -> Expr:
             return steps.add(total, steps.multiply(steps.value(x), steps.value(weight)))
 
-        start = steps.add(zero, steps.value(channel_values(op, "opd2", raw.dtype))) if biased else zero
-        even = _fold(step, zero, raw, weights, slice(0, None, 2))
+        start = steps.value(channel_values(op, "opd2", raw.dtype)) if biased else odd_start
+        even = _fold(step, even_start, raw, weights, slice(0, None, 2))
         odd = _fold(step, start, raw, weights, slice(1, None, 2))
         return steps.add(odd, even) if biased and not op.chip.generation else steps.add(even, odd)
 
     return float_rules.calculate(formula, dtype)
 
 
-def _float_relu(op: Operation, raw: Expr, dtype: DType) -> Expr:
+def _zero_starts(op: Operation, taps: View) -> tuple[Expr, Expr]:
+    """An accumulator that is cleared starts at +0. One that takes its first term as it is starts at -0."""
+    cleared, taking = expression(0.0), expression(-0.0)
+    if op.name.endswith("avgpooling"):
+        return taking, taking
+    if taps.dtype is DType.F32 or not op.chip.generation:
+        return cleared, cleared
+    return taking, cleared if taps.shape[0] > 1 else taking
+
+
+def _relu(op: Operation, raw: Expr, dtype: DType) -> Expr:
+    if not dtype.is_float:
+        return maximum(raw, 0)
     if "depthwise" in op.name and dtype is not DType.F32:
         return float_sums.without_negatives(raw, dtype)
     return select(Steps(dtype).value(raw) > 0, raw, 0)
@@ -96,6 +83,7 @@ def _integer_sum(op: Operation, taps: View) -> Map:
     weights = _weights(op, op.type("opd0", signed_weights))
     total = _fold(lambda total, x, weight: total + x * weight, bias, taps, weights, slice(None))
     dtype = result_type(op, taps.dtype, signed=signed and not relu)
+    result = op.local("res0", dtype, op.shape())
     if op.chip.generation:
         finish = results.requantizing(
             op, dtype, signed=signed, pairs=lambda at: per_channel(op, at, DType.I32, op["res0_c"], 2)
@@ -103,10 +91,12 @@ def _integer_sum(op: Operation, taps: View) -> Map:
     elif biased:
         amount, rounding = constant(op["res1_addr"] >> 8, DType.U8), op.rounding(op["opd2_n_str"])
         finish = results.shifting(dtype, amount, signed=signed, relu=relu, rounding=rounding)
+    elif op.name == "pord.avgpooling":
+        finish = results.shifting(dtype, constant(op["opd2_addr"], DType.U8), signed=signed)
     else:
-        amount = constant(op["opd2_addr"] if op.name == "pord.avgpooling" else 0, DType.U8)
-        finish = results.shifting(dtype, amount, signed=signed)
-    return Map(op.local("res0", dtype, op.shape()), finish(total))
+        # BM1684X saturates a region's sum only to 8 bits.
+        return Map(result, saturate(total, dtype) if dtype.bits == 8 else total)
+    return Map(result, finish(total))
 
 
 def _weights(op: Operation, dtype: DType) -> View | Expr:

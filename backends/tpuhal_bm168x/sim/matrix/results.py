@@ -7,8 +7,8 @@ from tpuhal.numerics import DType, Rounding
 from tpuhal.sim import View
 from tpuhal.sim.expr import Expr, load, maximum, wrap
 from tpuhal.sim.rules import shift_right
-from tpuhal_bm168x.sim.vector import integer_rules
 from tpuhal_bm168x.sim.operands import Operation, constant
+from tpuhal_bm168x.sim.vector import integer_rules
 
 Finish = Callable[[Expr], Expr]
 

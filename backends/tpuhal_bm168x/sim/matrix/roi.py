@@ -37,7 +37,7 @@ def _lower(op: Operation) -> Iterator[Op]:
         taps.raw[:, :, :, 0].write(np.where(inside, planes[:, :, places], outside).transpose(2, 0, 1, 3))
 
     yield Host(gather, [image, regions], [taps])
-    yield reduce_taps(op, taps)
+    yield from reduce_taps(op, taps)
 
 
 LOWERINGS: dict[str, Lowering] = {
