@@ -70,10 +70,9 @@ class Operator:
     def __call__(self, given: CpuCall) -> list[Array]:
         names, codes = zip(*(field.split(":") for field in self.fields.split()), strict=True)
         layout = struct.Struct("<" + "".join(codes))
-        if len(given.raw_parameters) < layout.size:
-            raise FormatError(
-                f"CPU layer {self.name} needs {layout.size} bytes of parameters, not {len(given.raw_parameters)}"
-            )
+        size = len(given.raw_parameters)
+        if size < layout.size:
+            raise FormatError(f"CPU layer {self.name} needs {layout.size} bytes of parameters, not {size}")
         parameters = dict(zip(names, layout.unpack_from(given.raw_parameters), strict=True))
         return _results(Call(self.name, given, parameters), self.body)
 
@@ -114,7 +113,9 @@ OPERATORS: Mapping[int, Operator] = {
     19: Operator("gathernd_tf", indexing.gather_nd, "indices_are_integers:i batch_dims:i"),
     29: Operator("gatherelements_pt", indexing.gather_elements, "axis:i"),
     38: Operator(
-        "roi_align", sampling.align_regions, "pooled_h:i pooled_w:i spatial_scale:f sampling_ratio:i aligned:?"
+        "roi_align",
+        sampling.align_regions,
+        "pooled_h:i pooled_w:i spatial_scale:f sampling_ratio:i aligned:?",
     ),
     40: Operator("grid_sampler", sampling.grid_sampler, "mode:i padding_mode:i align_corners:?"),
     46: Operator("onnx_nms", detectors.non_maximum_suppression, "center_point_box:i max_output_size:i"),

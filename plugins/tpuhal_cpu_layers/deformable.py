@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tpuhal import limits
 from tpuhal.numerics import Array
 from tpuhal.numerics.host_math import Budget
 from tpuhal.numerics.sampling import sample_linear
 from tpuhal_cpu_layers.call import Call
 
+_PRODUCTS_PER_STEP = 8
 _AXES = (("h", "padding_t", "padding_b"), ("w", "padding_l", "padding_r"))
 
 
@@ -47,7 +47,8 @@ def _columns(
     groups = call.integer("deform_group", 1, channels)
     call.require(channels % groups == 0, f"cannot split {channels} channels into {groups} groups")
     rows, columns = (
-        _tap_positions(call, axis, x.shape[2 + axis], kernel[axis], even_padding=even_padding) for axis in (0, 1)
+        _tap_positions(call, axis, x.shape[2 + axis], kernel[axis], even_padding=even_padding)
+        for axis in (0, 1)
     )
     out = rows.shape[1], columns.shape[1]
     offsets = call.leading(offsets, images * groups, *kernel, 2, *out)
@@ -85,8 +86,9 @@ def convolve(call: Call) -> list[Array]:
     images, depth, positions = columns.shape
     weights = call.leading(weights, len(weights), depth)
     total = call.blank(images, len(weights), positions)
-    limits.check(f"the number of products in {call.name}", total.size * depth, limits.CPU_LAYER_STEPS * 8)
+    budget = Budget(call.name)
     # A matrix product would add in another order.
     for tap in range(depth):
+        budget.spend(total.size // _PRODUCTS_PER_STEP)
         total += weights[:, tap, None] * columns[:, None, tap]
     return [total + call.leading(call.floats(2), len(weights), 1)]

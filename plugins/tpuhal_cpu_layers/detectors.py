@@ -3,13 +3,12 @@
 import numpy as np
 
 from tpuhal.numerics import Array, DType
-from tpuhal.numerics.boxes import HALF, area, corners, onnx_nms, overlap_ratio, shared_size, sizes, suppress
-from tpuhal.numerics.host_math import Budget, exp, ordered_sum, sigmoid
-from tpuhal.numerics.ordering import sort_order
+from tpuhal.numerics.boxes import area, corners, onnx_nms, overlap_ratio, shared_size, sizes, suppress
+from tpuhal.numerics.host_math import HALF, ONE, Budget, exp, ordered_sum, sigmoid
+from tpuhal.numerics.ordering import SORT_COST, sort_order
 from tpuhal_cpu_layers.call import Call
 from tpuhal_cpu_layers.heads import by_anchor, cell_origins, per_image, survivors
 
-_ONE = np.float32(1)
 # Widths and heights, three pairs for each map from the finest to the coarsest.
 _TINY_ANCHORS = "10,14,23,27,37,58,81,82,135,169,344,319"
 _V3_ANCHORS = "10,13,16,30,33,23,30,61,62,45,59,119,116,90,156,198,373,326"
@@ -44,7 +43,7 @@ def _yolo_candidates(call: Call, x: Array, anchors: Array) -> Array:
     probabilities = _class_probabilities(cells[:, 5:])
     score = sigmoid(cells[:, 4]) * probabilities.max(axis=1)
     centre = (sigmoid(cells[:, :2]) + cell_origins(column, row, 1)) / np.array(grid[::-1], np.float32)
-    image_size = np.float32([call.integer("net_input_w", 1), call.integer("net_input_h", 1)])
+    image_size = np.array([call.integer("net_input_w", 1), call.integer("net_input_h", 1)], np.float32)
     size = exp(cells[:, 2:4]) * anchors[anchor] / image_size
     rows = np.column_stack([centre, size, probabilities.argmax(axis=1).astype(np.float32), score])
     return np.asarray(rows[(score >= threshold) & (score > 0)])
@@ -69,10 +68,10 @@ def _face_candidates(call: Call, stride: int, scores: Array, deltas: Array, mark
     where = anchor, row, column = np.nonzero(scores > call.real("confidence_threshold"))
     deltas, marks = by_anchor(call, deltas, 2, 4, grid)[where], by_anchor(call, marks, 2, 10, grid)[where]
     # The vendor's anchors gain a pixel on their high side each of the two times that they are derived.
-    size = np.float32([17 * scale + 1 for scale in _FACE_SCALES[stride]])[anchor, None]
+    size = np.array(_FACE_SCALES[stride], np.float32)[anchor, None] * 17 + ONE
     centre = cell_origins(column, row, stride) + np.float32(8) + HALF
     grown = (np.exp(deltas[:, 2:], dtype=np.float64) * size).astype(np.float32)
-    boxes = corners(deltas[:, :2] * size + centre, grown - _ONE)
+    boxes = corners(deltas[:, :2] * size + centre, grown - ONE)
     return np.column_stack([boxes, scores[where], np.tile(centre, 5) + marks * size])
 
 
@@ -87,13 +86,14 @@ def retinaface(call: Call) -> list[Array]:
                 for level, stride in enumerate(_FACE_SCALES)
             ]
         )
+        budget.spend(len(rows), each=SORT_COST)
         rows = rows[sort_order(rows[:, 4])]
         boxes = rows[:, :4]
-        areas = area(sizes(boxes) + _ONE)
+        areas = area(sizes(boxes) + ONE)
 
         def clash(one: int, others: Array) -> Array:
             # The vendor intersects with the box after the kept one, but uses the kept one's area.
-            shared = shared_size(boxes[min(one + 1, len(boxes) - 1)], boxes[others]) + _ONE
+            shared = shared_size(boxes[min(one + 1, len(boxes) - 1)], boxes[others]) + ONE
             return np.asarray(overlap_ratio(shared, areas[one] + areas[others]) > threshold)
 
         return np.asarray(rows[suppress(np.arange(len(rows)), clash, keep, budget)])

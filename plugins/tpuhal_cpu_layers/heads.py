@@ -1,4 +1,4 @@
-"""What the detection heads share: their output's layout, and anchors."""
+"""What the detection heads share: their output's layout, suppression by class, and grids of anchors."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tpuhal.numerics import Array
-from tpuhal.numerics.boxes import Clash, overlaps_above, suppress_unsorted
+from tpuhal.numerics.boxes import overlaps_above, suppress_unsorted
 from tpuhal.numerics.host_math import Budget
 from tpuhal_cpu_layers.call import Call
 
@@ -25,7 +25,7 @@ def per_image(call: Call, images: int, find: Callable[[int, Budget], Array]) -> 
 
 def survivors(call: Call, rows: Array, boxes: Array, areas: Array, budget: Budget) -> Array:
     """Of rows that end in a class and a score, the first `keep_topk` that no box of their class removes."""
-    overlaps: Clash = overlaps_above(boxes, areas, float(call.real("nms_threshold")))
+    overlaps = overlaps_above(boxes, areas, float(call.real("nms_threshold")))
     labels, scores = rows[:, -2], rows[:, -1]
 
     def clash(one: int, others: Array) -> Array:
@@ -40,4 +40,4 @@ def by_anchor(call: Call, x: Array, anchors: int, fields: int, grid: Sequence[in
 
 
 def cell_origins(x: Array, y: Array, stride: int) -> Array:
-    return (np.column_stack([x, y]) * stride).astype(np.float32)
+    return np.asarray(np.column_stack([x, y]) * stride, np.float32)

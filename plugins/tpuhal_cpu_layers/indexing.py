@@ -50,7 +50,7 @@ def embedding(call: Call) -> list[Array]:
 def gather_elements(call: Call) -> list[Array]:
     x = call.floats(0)
     indices = call.words(1, DType.I32, rank=x.ndim, empty=True)
-    position = list(np.indices(indices.shape, sparse=True))
+    position: list[Array] = list(np.indices(indices.shape, sparse=True))
     position[call.integer("axis", 0, x.ndim - 1) if x.ndim > 1 else 0] = indices.astype(np.int64)
     offsets = sum(at * stride for at, stride in zip(position, _strides(x.shape), strict=True))
     return [_take(call, x.ravel(), np.asarray(offsets))]

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tpuhal.numerics import Array, DType
+from tpuhal.numerics.host_math import HALF, ONE
 from tpuhal_cpu_layers.call import INT_MAX, Call
 
 Size = tuple[int, int]
-_HALF, _ONE = np.float32([0.5, 1])
 
 
 class Tap(NamedTuple):
@@ -24,7 +24,7 @@ class Tap(NamedTuple):
 def _taps(at: Array, length: int) -> tuple[Tap, Tap]:
     low = np.minimum(at.astype(np.intp), length - 1)
     share = at - low.astype(np.float32)
-    return Tap(low, _ONE - share), Tap(np.minimum(low + 1, length - 1), share)
+    return Tap(low, ONE - share), Tap(np.minimum(low + 1, length - 1), share)
 
 
 def _blend(x: Array, rows: tuple[Tap, Tap], columns: tuple[Tap, Tap]) -> Array:
@@ -43,9 +43,9 @@ def _half_pixel_taps(length: int, target: int, *, pytorch: bool) -> tuple[Tap, T
     # The vendor recomputes the length, which for some ratios comes out one short.
     at = np.arange(int(np.float32(length) * scale), dtype=np.float32)
     if not (pytorch and at.size == 1):
-        at = (at + _HALF) / scale - _HALF
+        at = (at + HALF) / scale - HALF
     low, high = _taps(np.clip(at, 0, length - 1), length)
-    low.weight[low.at == high.at] = high.weight[low.at == high.at] = _HALF
+    low.weight[low.at == high.at] = high.weight[low.at == high.at] = HALF
     return low, high
 
 
@@ -98,7 +98,9 @@ def _align_corners(call: Call, size: Size) -> Array:
         low, high = _taps(np.arange(target, dtype=np.float32) * step, length)
         call.bound([*x.shape[:axis], target, *x.shape[axis + 1 :]])
         shape = (-1, 1) if axis == 2 else (-1,)
-        x = x.take(low.at, axis) * low.weight.reshape(shape) + x.take(high.at, axis) * high.weight.reshape(shape)
+        x = x.take(low.at, axis) * low.weight.reshape(shape) + x.take(high.at, axis) * high.weight.reshape(
+            shape
+        )
     return x
 
 

@@ -16,7 +16,9 @@ def grid_sampler(call: Call) -> list[Array]:
     padding = call.choice("padding_mode", {mode.value: mode for mode in Padding})
     aligned = call.flag("align_corners")
     call.reserve(*images.shape[:2], *grids.shape[1:-1])
-    return [grid_sample(images, grids[: len(images)], nearest=nearest, padding=padding, align_corners=aligned)]
+    return [
+        grid_sample(images, grids[: len(images)], nearest=nearest, padding=padding, align_corners=aligned)
+    ]
 
 
 def align_regions(call: Call) -> list[Array]:

@@ -60,7 +60,9 @@ def top_values(call: Call) -> list[Array]:
     rows = _rows(call, call.floats(0))
     k = call.integer("K", 0, rows.shape[1])
     call.require(call.flag("sorted"), "is defined for sorted results only")
-    return [np.take_along_axis(rows, top_k(rows, k, largest=call.flag("largest")), axis=1)]
+    largest = call.flag("largest")
+    rows = rows if largest else rows[:, ::-1]  # Among the smallest, ties go to the later: it shows in -0.
+    return [np.take_along_axis(rows, top_k(rows, k, largest=largest), axis=1)]
 
 
 def top_k_with_indices(call: Call) -> list[Array]:

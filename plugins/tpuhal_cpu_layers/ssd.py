@@ -5,7 +5,7 @@ import numpy as np
 from tpuhal.numerics import Array
 from tpuhal.numerics.boxes import Clash, area, decode_ssd, shared_size, sizes, suppress
 from tpuhal.numerics.host_math import Budget
-from tpuhal.numerics.ordering import partial_sort_order, sort_order
+from tpuhal.numerics.ordering import SORT_COST, partial_sort_order, sort_order
 from tpuhal_cpu_layers.call import Call
 
 _ROLES = ("mbox_loc", "mbox_conf", "mbox_priorbox")
@@ -15,7 +15,10 @@ _ROW = 7  # image, class, score, box
 def _operands(call: Call) -> list[Array]:
     """Offsets, scores and priors: by Caffe's usual names if all are there, otherwise in order."""
     inputs = call.feature_maps(len(_ROLES))
-    named = [[x for x, name in zip(inputs, call.given.input_names, strict=False) if role in name] for role in _ROLES]
+    named = [
+        [x for x, name in zip(inputs, call.given.input_names, strict=False) if role in name]
+        for role in _ROLES
+    ]
     return [matches[0] for matches in named] if all(named) else inputs
 
 
@@ -31,7 +34,9 @@ def _clash(boxes: Array, threshold: np.float32) -> Clash:
     return clash
 
 
-def _detect_image(call: Call, image: int, deltas: Array, scores: Array, priors: Array, budget: Budget) -> Array:
+def _detect_image(
+    call: Call, image: int, deltas: Array, scores: Array, priors: Array, budget: Budget
+) -> Array:
     background, top_k = call.signed("background_label_id"), call.signed("top_k")
     shared, threshold = call.flag("share_location"), call.real("nms_threshold")
     passed = scores > call.real("confidence_threshold")
@@ -41,13 +46,13 @@ def _detect_image(call: Call, image: int, deltas: Array, scores: Array, priors: 
     for label in np.flatnonzero(passed.any(axis=0)):
         if label == background:
             continue
-        budget.spend(len(scores))
         chosen = np.flatnonzero(passed[:, label])
+        budget.spend(chosen.size, each=SORT_COST)
         own = scores[chosen, label]
         chosen = chosen[partial_sort_order(own, top_k) if 0 <= top_k < own.size else sort_order(own)]
         boxes = decode_ssd(deltas[chosen, 0 if shared else label], *priors[:, chosen])
         kept = suppress(np.arange(chosen.size), _clash(boxes, threshold), chosen.size, budget)
-        heading = np.tile(np.float32([image, label]), (kept.size, 1))
+        heading = np.full((kept.size, 2), (image, int(label)), np.float32)
         found.append(np.column_stack([heading, scores[chosen[kept], label], boxes[kept]]))
     return np.concatenate(found)
 
@@ -72,7 +77,9 @@ def detect(call: Call) -> list[Array]:
     found = []
     for image in range(images):
         budget.spend(scores[image].size)
-        found.append(_keep_best(_detect_image(call, image, deltas[image], scores[image], priors, budget), keep))
+        found.append(
+            _keep_best(_detect_image(call, image, deltas[image], scores[image], priors, budget), keep)
+        )
     rows = np.concatenate(found)
     result = call.blank(max(images * keep, len(rows) or images), _ROW)
     result[: max(images * keep, 0)] = -1

@@ -4,14 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tpuhal.numerics.host_math import Budget, exp
-from tpuhal.numerics.ordering import queue_order
+from tpuhal.numerics.host_math import HALF, ZERO, Budget, exp
+from tpuhal.numerics.ordering import SORT_COST, queue_order
 from tpuhal.numerics.types import Array
 
 Clash = Callable[[int, Array], Array]
 """Given a candidate and some later ones, tells which of those overlap it too much."""
-
-HALF = np.float32(0.5)
 
 
 def sizes(boxes: Array) -> Array:
@@ -34,7 +32,7 @@ def shared_size(box: Array, others: Array) -> Array:
 def overlap_ratio(shared: Array, total_area: Array) -> Array:
     """Intersection over union, from the intersection's size and the sum of both boxes' areas."""
     common = area(shared)
-    return np.where((shared[:, 0] > 0) & (shared[:, 1] > 0), common / (total_area - common), np.float32(0))
+    return np.where((shared[:, 0] > 0) & (shared[:, 1] > 0), common / (total_area - common), ZERO)
 
 
 def overlaps_above(boxes: Array, areas: Array, threshold: float) -> Clash:
@@ -46,7 +44,7 @@ def overlaps_above(boxes: Array, areas: Array, threshold: float) -> Clash:
 
 
 def suppress(order: Array, clash: Clash, limit: int, budget: Budget) -> Array:
-    """Keep up to `limit` candidates from `order`, each of which removes the later ones that it clashes with."""
+    """Keep up to `limit` candidates from `order`. Each removes the later ones that it clashes with."""
     kept: list[int] = []
     while order.size and len(kept) < limit:
         budget.spend(order.size)
@@ -89,8 +87,8 @@ def onnx_nms(
     passed = scores > np.float32(score_threshold)
     rows: list[tuple[int, int, int]] = []
     for image, label in zip(*np.nonzero(passed.any(axis=2)), strict=True):
-        budget.spend(scores.shape[2])
         candidates = np.flatnonzero(passed[image, label])
+        budget.spend(candidates.size, each=SORT_COST)
         candidates = candidates[order(scores[image, label, candidates])]
         clash = overlaps_above(boxes[image], areas[image], max(iou_threshold, 0))
         rows += [(int(image), int(label), box) for box in suppress(candidates, clash, limit, budget)]

@@ -12,12 +12,16 @@ import numpy as np
 
 from tpuhal.numerics.types import Array
 
+SORT_COST = 512
+"""What ordering one score among ties costs, in the steps of a `Budget`."""
+
 _INSERTION_SORT_LENGTH = 16
 
 
 class _Entry(float):
     """A score that carries its position, but compares as the score alone."""
 
+    __slots__ = ("position",)
     position: int
 
 
@@ -108,6 +112,16 @@ def queue_order(scores: Array) -> Array:
 
 def top_k(values: Array, k: int, *, axis: int = -1, largest: bool = True) -> Array:
     """The positions of the `k` largest or smallest values along an axis. Ties go to the lower position."""
-    exact = values if values.dtype == np.float32 else values.astype(np.float64)
-    order = np.argsort(-exact if largest else exact, axis=axis, kind="stable")
-    return order.take(np.arange(min(k, values.shape[axis])), axis=axis)
+    keys = np.moveaxis(values, axis, -1)
+    keys = keys if keys.dtype == np.float32 else keys.astype(np.float64)
+    keys = np.fmin(-keys if largest else keys, np.inf)  # NaN comes last.
+    k = min(k, keys.shape[-1])
+    chosen = np.zeros(keys.shape, bool)
+    if k > 0:
+        last = np.partition(keys, k - 1)[..., k - 1 : k]
+        better, tied = keys < last, keys == last
+        chosen = better | tied & (np.cumsum(tied, -1, np.int32) <= k - better.sum(-1, keepdims=True))
+    shape = (*keys.shape[:-1], k)
+    positions = (np.flatnonzero(chosen) % max(keys.shape[-1], 1)).reshape(shape)
+    order = np.argsort(keys[chosen].reshape(shape), kind="stable")
+    return np.moveaxis(np.take_along_axis(positions, order, -1), -1, axis)

@@ -5,15 +5,14 @@ import itertools
 import math
 from collections.abc import Sequence
 from functools import reduce
+from operator import iadd
 
 import numpy as np
 
 from tpuhal.errors import InputError
 from tpuhal.numerics.conversions import round_to_integer
-from tpuhal.numerics.host_math import Budget, ordered_sum
+from tpuhal.numerics.host_math import HALF, ONE, ZERO, Budget, ordered_sum
 from tpuhal.numerics.types import Array
-
-_ZERO, _HALF, _ONE = np.float32([0, 0.5, 1])
 
 
 class Padding(enum.IntEnum):
@@ -37,7 +36,7 @@ def sample_linear(image: Array, position: Sequence[Array]) -> Array:
     neighbours = []
     for at in position:
         low = np.floor(at)
-        neighbours.append([(low, _ONE - (at - low)), (low + _ONE, at - low)])
+        neighbours.append([(low, ONE - (at - low)), (low + ONE, at - low)])
     total = np.zeros((len(image), *position[0].shape), np.float32)
     for corner in itertools.product(*neighbours):
         values, inside = _pixels(image, [at for at, _ in corner])
@@ -48,23 +47,25 @@ def sample_linear(image: Array, position: Sequence[Array]) -> Array:
 
 def sample_nearest(image: Array, position: Sequence[Array]) -> Array:
     values, inside = _pixels(image, [round_to_integer(at) for at in position])
-    return np.where(inside, values, _ZERO)
+    return np.where(inside, values, ZERO)
 
 
 def _grid_position(grid: Array, size: int, padding: Padding, align_corners: bool) -> Array:
     last = np.float32(size - 1)
-    at: Array = (grid + _ONE) * _HALF * last if align_corners else ((grid + _ONE) * (last + _ONE) - _ONE) * _HALF
+    at: Array = (grid + ONE) * HALF * last if align_corners else ((grid + ONE) * (last + ONE) - ONE) * HALF
     if padding is Padding.ZEROS:
         return at
     if padding is Padding.REFLECTION:
-        start, span = (_ZERO, last) if align_corners else (-_HALF, last + _ONE)
+        start, span = (ZERO, last) if align_corners else (-HALF, last + ONE)
         distance = np.abs(at - start)
         rest = np.fmod(distance, span)
         at = np.where(np.floor(distance / span) % 2 == 0, rest, span - rest) + start
-    return np.asarray(np.maximum(np.fmin(at, last), _ZERO))
+    return np.asarray(np.maximum(np.fmin(at, last), ZERO))
 
 
-def grid_sample(images: Array, grids: Array, *, nearest: bool, padding: Padding, align_corners: bool) -> Array:
+def grid_sample(
+    images: Array, grids: Array, *, nearest: bool, padding: Padding, align_corners: bool
+) -> Array:
     """PyTorch's `grid_sample` on images or volumes, except that nearest rounds halves away from zero."""
     result = np.empty((*images.shape[:2], *grids.shape[1:-1]), np.float32)
     budget = Budget("grid sampling")
@@ -86,16 +87,16 @@ def image_of(images: Array, roi: Array) -> Array:
 
 
 def _bin_taps(start: Array, step: Array, bins: int, samples: int, size: int) -> list[tuple[Array, Array]]:
-    """Along one axis, the (pixel, weight) of each sample's lower and upper neighbour, by bin and sample."""
+    """Along one axis, the (pixel, weight) of each sample's lower and upper neighbour, by sample and bin."""
     pitch = step / np.float32(samples)
-    at = np.full((bins, samples), pitch, np.float32)
-    at[:, 0] = start + np.arange(bins, dtype=np.float32) * step + _HALF * pitch
-    at = np.cumsum(at, axis=1)
+    at = np.full((samples, bins), pitch, np.float32)
+    at[0] = start + np.arange(bins, dtype=np.float32) * step + HALF * pitch
+    at = np.cumsum(at, axis=0)
     inside = (at >= -1) & (at <= size)
-    at = np.where(inside, np.clip(at, 0, size - 1), _ZERO)
+    at = np.where(inside, np.clip(at, 0, size - 1), ZERO)
     low = np.minimum(at.astype(np.intp), size - 1)
     share = at - np.floor(at)
-    return [(low, (_ONE - share) * inside), (np.minimum(low + 1, size - 1), share * inside)]
+    return [(low, (ONE - share) * inside), (np.minimum(low + 1, size - 1), share * inside)]
 
 
 def roi_align(
@@ -105,23 +106,24 @@ def roi_align(
     channels, height, width = images.shape[1:]
     result = np.zeros((len(rois), channels, *bins), np.float32)
     budget = Budget("roi_align")
+    pixels = np.ascontiguousarray(images.reshape(len(images), channels, height * width).swapaxes(1, 2))
     for roi, out in zip(rois, result, strict=True):
-        image = image_of(images, roi).reshape(channels, -1)
-        start, end = roi[[[2, 1], [4, 3]]] * np.float32(scale) - (_HALF if aligned else _ZERO)
-        step = (end - start if aligned else np.maximum(end - start, _ONE)) * (1 / np.array(bins)).astype("f4")
+        image = image_of(pixels, roi)
+        start, end = roi[[[2, 1], [4, 3]]] * np.float32(scale) - (HALF if aligned else ZERO)
+        step = (end - start if aligned else np.maximum(end - start, ONE)) * (1 / np.array(bins)).astype("f4")
         if not np.isfinite(step).all():
             raise InputError(f"the region of interest {roi[1:]} has no finite size at scale {scale}")
-        down, across = (sampling_ratio if sampling_ratio > 0 else max(math.ceil(s), 0) for s in step)
-        budget.spend(out.size * down * across)
-        if not down * across:
-            out[...] = np.nan  # The mean of no samples.
+        down, across = (sampling_ratio if sampling_ratio > 0 else math.ceil(s) for s in step)
+        budget.spend(out.size * max(down, 0) * max(across, 0), each=4)
+        if min(down, across) <= 0:
+            out[...] = 0 if down * across else np.nan  # No samples, divided by their supposed number.
             continue
         terms = (
-            (y_weight[:, None, :, None] * x_weight[:, None])
-            * image.take(y[:, None, :, None] * width + x[:, None], axis=1)
+            (y_weight[:, None, :, None] * x_weight[:, None])[..., None]
+            * image.take(y[:, None, :, None] * width + x[:, None], axis=0)
             for y, y_weight in _bin_taps(start[0], step[0], bins[0], down, height)
             for x, x_weight in _bin_taps(start[1], step[1], bins[1], across, width)
         )
-        total = ordered_sum(reduce(np.add, terms).reshape(*out.shape, -1), -1)
-        out[...] = total[..., 0] * np.float32(1 / (down * across))
+        total = ordered_sum(reduce(iadd, terms).reshape(-1, *bins, channels), 0)[0]
+        out[...] = np.moveaxis(total, -1, 0) * np.float32(1 / (down * across))
     return result
