@@ -4,6 +4,8 @@ Absolute addresses, address tags and base registers all come down to this: a com
 address, which is an offset into a region, and a launch binds each region to a buffer.
 """
 
+from collections.abc import Iterable
+
 import attrs
 
 from tpuhal.errors import AccessError
@@ -18,11 +20,15 @@ class Binding:
     buffer: Buffer
 
 
+def _as_bindings(bindings: Iterable[Binding]) -> tuple[Binding, ...]:
+    return tuple(bindings)
+
+
 @attrs.frozen
 class AddressMap:
     """The bindings of one launch. Where they overlap, the first wins."""
 
-    bindings: tuple[Binding, ...] = attrs.field(converter=tuple, default=())
+    bindings: tuple[Binding, ...] = attrs.field(converter=_as_bindings, default=())
 
     def find(self, address: int) -> Binding:
         for binding in self.bindings:

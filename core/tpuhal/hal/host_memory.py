@@ -1,6 +1,7 @@
 """Global memory kept in the host's, for simulators."""
 
 import bisect
+import itertools
 import mmap
 
 import numpy as np
@@ -23,6 +24,8 @@ class HostMemory(Memory):
         self.base = base
         self._starts: list[int] = []
         self._arrays: dict[int, Array] = {}
+        self._generations: dict[int, int] = {}
+        self._clock = itertools.count(1)
 
     def reserve(self, size: int) -> int | None:
         address = self.base
@@ -40,10 +43,19 @@ class HostMemory(Memory):
     def release(self, address: int) -> None:
         self._starts.remove(address)
         del self._arrays[address]
+        self._generations.pop(address, None)
 
     def allocation(self, address: int) -> Array | None:
         """The bytes of the allocation that starts at this address, if one does."""
         return self._arrays.get(address)
+
+    def touch(self, address: int) -> None:
+        """Note a write to the allocation that starts at this address."""
+        self._generations[address] = next(self._clock)
+
+    def generation(self, address: int) -> int:
+        """A number that changes whenever the allocation that starts at this address may have."""
+        return self._generations.get(address, 0)
 
     def locate(self, address: int, size: int) -> tuple[int, Array]:
         """The address and the writable bytes of the allocation that holds this whole range."""
@@ -56,7 +68,12 @@ class HostMemory(Memory):
         raise AccessError(f"global memory {address:#x} to {address + size:#x} is not within one allocation")
 
     def view(self, address: int, size: int) -> Array:
-        """The writable bytes of an allocated range."""
+        """The writable bytes of an allocated range, for use now: this counts as the write."""
+        start, array = self.locate(address, size)
+        self.touch(start)
+        return array[address - start : address - start + size]
+
+    def _source(self, address: int, size: int) -> Array:
         start, array = self.locate(address, size)
         return array[address - start : address - start + size]
 
@@ -64,10 +81,10 @@ class HostMemory(Memory):
         self.view(address, data.size)[:] = data
 
     def load(self, address: int, size: int) -> Array:
-        return self.view(address, size).copy()
+        return self._source(address, size).copy()
 
     def move(self, destination: int, source: int, size: int) -> None:
-        self.view(destination, size)[:] = self.view(source, size)
+        self.view(destination, size)[:] = self._source(source, size)
 
 
 def zeros(size: int) -> Array:

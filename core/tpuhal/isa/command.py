@@ -13,7 +13,7 @@ class Command:
     """One command: its bytes, and where it lies in its program. `command["res0_n"]` reads a field.
 
     `index` counts the commands of its core and engine from 0. Its bytes start at `offset` in
-    `program.streams[stream]`.
+    `program.streams[stream]`, and `group` is that stream's.
     """
 
     name: str
@@ -24,6 +24,7 @@ class Command:
     index: int = 0
     stream: int = 0
     offset: int = 0
+    group: int = 0
 
     @cached_property
     def fields(self) -> Mapping[str, int]:

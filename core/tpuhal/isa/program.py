@@ -1,5 +1,7 @@
 """Encoded commands, as streams by core and engine."""
 
+from collections.abc import Iterable
+
 import attrs
 
 
@@ -19,11 +21,15 @@ class Stream:
     count: int | None = None
 
 
+def _as_streams(streams: Iterable[Stream]) -> tuple[Stream, ...]:
+    return tuple(streams)
+
+
 @attrs.frozen
 class Program:
     """All the commands of one launch."""
 
-    streams: tuple[Stream, ...] = attrs.field(converter=tuple)
+    streams: tuple[Stream, ...] = attrs.field(converter=_as_streams)
 
     @property
     def cores(self) -> int:

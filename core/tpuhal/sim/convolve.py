@@ -95,8 +95,11 @@ class Convolve(Op):
         return np.concatenate(parts)
 
     def evaluate(self) -> None:
-        if not self.result.size:
-            return
+        if self.result.size:
+            Map(self.result, self.finish(load(host_view(self.totals())))).evaluate()
+
+    def totals(self) -> Array:
+        """The sums, before `finish`."""
         n, m, rows, columns = shape = self.result.shape
         pad, inserted = self.fills
         output = (n, self.channels, rows, columns)
@@ -129,7 +132,7 @@ class Convolve(Op):
                     totals[batch, :, part] = self.rule.total(starts, weights, unfolded).reshape(
                         m, -1, columns
                     )
-        Map(self.result, self.finish(load(host_view(totals)))).evaluate()
+        return totals
 
 
 def matmul(

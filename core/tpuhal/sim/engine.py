@@ -11,10 +11,9 @@ from tpuhal.hal import Chip, CommandEngine, Executable, HostMemory, Observer
 from tpuhal.hal.engine import naming
 from tpuhal.isa import Command, Program
 from tpuhal.numerics import Array
-from tpuhal.sim.memories import Arena
 from tpuhal.sim.observing import describe
 from tpuhal.sim.ops import Op
-from tpuhal.sim.replay import Lowered, Replay, Tiering
+from tpuhal.sim.replay import Lowered, Replay, Workbench
 from tpuhal.sim.schedule import Order, check_order, schedule
 
 
@@ -35,8 +34,7 @@ class SimulatedEngine(CommandEngine):
     def __init__(self, chip: Chip, memory: HostMemory, *, order: Order = "alternate", seed: int = 0) -> None:
         check_order(order)
         self._engines, self._memory, self._order, self._seed = chip.engines, memory, order, seed
-        self._arenas = [Arena() for _ in range(chip.cores)]
-        self._tiering = Tiering()
+        self._benches = [Workbench() for _ in range(chip.cores)]
 
     @abstractmethod
     def waits(self, commands: Sequence[Command]) -> Sequence[Collection[int]]:
@@ -79,7 +77,9 @@ class SimulatedEngine(CommandEngine):
                 lowered[key] = earlier.get(key) or self._lowered(command, core, contexts[position])
             steps.append((command, lowered[key]))
         allocations = {start: data for step in lowered.values() for start, data in step.allocations.items()}
-        return _Prepared(program, cores, self, commands, waits, order, lowered, Replay(steps), allocations)
+        return _Prepared(
+            program, cores, self, commands, waits, order, lowered, Replay(steps, self._memory), allocations
+        )
 
     def execute(self, executable: Executable, *, observers: Sequence[Observer] = ()) -> None:
         if not isinstance(executable, _Prepared) or executable.engine is not self:
@@ -88,22 +88,23 @@ class SimulatedEngine(CommandEngine):
             if not self._is_live(start, data):
                 raise DeviceError(f"the buffer at {start:#x}, which the commands use, has been freed")
         replay = executable.replay
-        compiled = self._tiering.compiles(replay.cost)
+        compiled = self._benches[executable.cores[0]].compiles(replay.cost)
         if not observers:
             replay.run(compiled)
             return
-        for position, (command, lowered) in zip(executable.order, replay.steps, strict=True):
+        for position, (_, lowered) in zip(executable.order, replay.steps, strict=True):
+            command = executable.commands[position]
             waits = tuple(executable.commands[other] for other in executable.waits[position])
             step = describe(command, executable.cores[command.core], waits, lowered.ops)
             for observer in observers:
                 observer.before_command(step)
-            Replay([(command, lowered)]).run(compiled)
+            Replay([(command, lowered)], self._memory).run(compiled)
             for observer in observers:
                 observer.after_command(step)
 
     def _lowered(self, command: Command, core: int, context: Hashable) -> Lowered:
         with naming(command):
-            return Lowered(list(self.lower(command, core, context)), self._arenas[core])
+            return Lowered(list(self.lower(command, core, context)), self._benches[core])
 
     def _is_live(self, start: int, data: Array) -> bool:
         return self._memory.allocation(start) is data

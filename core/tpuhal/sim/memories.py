@@ -55,11 +55,11 @@ def global_view(
 
 
 class StaticMemory:
-    """A core's flat on-chip memory. Addresses count from its first byte."""
+    """A core's flat on-chip memory. Views count from its first byte, which observers see at `address`."""
 
-    def __init__(self, size: int, core: int = 0) -> None:
+    def __init__(self, size: int, core: int = 0, address: int = 0) -> None:
         self.data = np.zeros(size, np.uint8)
-        self._block = Block("static", size, self.data, core=core)
+        self._block = Block("static", size, self.data, address, core)
 
     def view(self, address: int, dtype: DType, shape: Shape, strides: Strides = None) -> View:
         moved, axes = _axes(dtype, shape, strides)

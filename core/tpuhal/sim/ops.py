@@ -55,8 +55,8 @@ class Map(Op):
         self.result, self.value, self.nodes = result, value, nodes(value)
         self.leaves = [node for node in self.nodes if node.op in ("load", "lookup", "term")]
         self.operands = [aligned(leaf, result.shape) for leaf in self.leaves]
-        self._terms = max((node.value for node in self.nodes if node.op == "fold"), default=1)
-        limits.check("the number of terms in a command", result.size * self._terms, limits.COMMAND_TERMS)
+        self.terms = max((node.value for node in self.nodes if node.op == "fold"), default=1)
+        limits.check("the number of terms in a command", result.size * self.terms, limits.COMMAND_TERMS)
 
     @property
     def reads(self) -> Sequence[View]:
@@ -68,12 +68,12 @@ class Map(Op):
 
     @property
     def macs(self) -> int:
-        multiplies = self._terms > 1 and sum(leaf.op == "term" for leaf in self.leaves) > 1
-        return self.result.size * self._terms if multiplies else 0
+        multiplies = self.terms > 1 and sum(leaf.op == "term" for leaf in self.leaves) > 1
+        return self.result.size * self.terms if multiplies else 0
 
     @property
     def cost(self) -> int:
-        return (self.result.size + 3000) * len(self.nodes) * self._terms
+        return (self.result.size + 3000) * len(self.nodes) * self.terms
 
     def evaluate(self) -> None:
         result = self.result.raw

@@ -1,40 +1,156 @@
-"""Runs lowered commands."""
+"""Runs lowered commands, by their definitions or as compiled code."""
 
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
+from tpuhal.hal import HostMemory
 from tpuhal.hal.engine import naming
 from tpuhal.isa import Command
+from tpuhal.numerics import Array
 from tpuhal.sim.memories import Arena
-from tpuhal.sim.ops import Op
+from tpuhal.sim.ops import Host, Op
+from tpuhal.sim.settings import compile_policy
+from tpuhal.sim.view import View
+
+if TYPE_CHECKING:
+    from tpuhal.sim.native.plan import Planner
+    from tpuhal.sim.native.tasks import Task
+
+Action = Callable[[], None]
+
+_WORTH_COMPILING = 600_000_000
+
+
+class Workbench:
+    """The scratch of commands that never run at the same time, and the choice of how to run them.
+
+    Compiling starts once it would have saved more time than it takes, so a small model never waits for it.
+    """
+
+    def __init__(self) -> None:
+        self.arena = Arena()
+        self._spent = 0
+        self._planner: Planner | None = None
+
+    def compiles(self, cost: int) -> bool:
+        self._spent += cost
+        policy = compile_policy()
+        return policy == "always" or (policy == "auto" and self._spent > _WORTH_COMPILING)
+
+    @property
+    def planner(self) -> "Planner":
+        if self._planner is None:
+            from tpuhal.sim.native.plan import Planner  # LLVM takes a while to load.
+
+            self._planner = Planner()
+        return self._planner
+
+
+def _allocations(views: Iterable[View]) -> dict[int, Array]:
+    return {view.block.address: view.block.data for view in views if view.block.space == "global"}
 
 
 class Lowered:
-    def __init__(self, ops: Sequence[Op], arena: Arena) -> None:
-        self.ops = ops
-        views = [view for op in ops for view in (*op.reads, *op.writes)]
-        arena.place(views)
+    """One command's micro-ops, bound to their scratch."""
+
+    def __init__(self, ops: Sequence[Op], bench: Workbench) -> None:
+        self.ops, self.bench = ops, bench
+        writes = [view for op in ops for view in op.writes]
+        views = [*(view for op in ops for view in op.reads), *writes]
+        bench.arena.place(views)
         self.cost = sum(op.cost for op in ops)
-        self.allocations = {v.block.address: v.block.data for v in views if v.block.space == "global"}
+        self.allocations, self.written = _allocations(views), _allocations(writes).keys()
+        self.pure = [_Pure(op) for op in ops if isinstance(op, Host) and op.pure]
+        self._tasks: list[Sequence[Task] | None] | None = None
+
+    def tasks(self) -> "list[Sequence[Task] | None]":
+        if self._tasks is None:
+            self._tasks = [self.bench.planner.tasks(op) for op in self.ops]
+        return self._tasks
 
 
-class Tiering:
-    def compiles(self, cost: int) -> bool:
-        return False
+class _Pure:
+    """A pure function, and the state of its sources when it last ran."""
+
+    def __init__(self, op: Host) -> None:
+        self.op, self.sources = op, list(_allocations(op.reads))
+        self._seen: list[int] | None = None
+
+    def refresh(self, command: Command | None, memory: HostMemory) -> None:
+        generations = [memory.generation(start) for start in self.sources]
+        if generations != self._seen:
+            self._seen = None
+            _evaluate(command, self.op)
+            self._seen = generations
+
+
+def _evaluate(command: Command | None, op: Op) -> None:
+    if command is None:
+        op.evaluate()
+        return
+    with naming(command):
+        op.evaluate()
 
 
 class Replay:
-    def __init__(self, steps: Sequence[tuple[Command, Lowered]]) -> None:
-        self.steps = steps
+    """Commands in the order that they run."""
+
+    def __init__(
+        self, steps: Sequence[tuple[Command | None, Lowered]], memory: HostMemory | None = None
+    ) -> None:
+        self.steps, self._memory = steps, memory
         self.cost = sum(lowered.cost for _, lowered in steps)
+        self._written = {start for _, lowered in steps for start in lowered.written}
+        # What depends only on memory that these commands leave alone is done first, and only after a change.
+        self._hoisted = {
+            id(pure.op): (command, pure)
+            for command, lowered in steps
+            for pure in lowered.pure
+            if memory is not None and self._written.isdisjoint(pure.sources)
+        }
+        self._actions: dict[bool, list[Action]] = {}
 
     def run(self, compiled: bool) -> None:
+        if compiled not in self._actions:
+            self._actions[compiled] = self._plan(compiled)
+        if self._memory is not None:
+            for command, pure in self._hoisted.values():
+                pure.refresh(command, self._memory)
+            for start in self._written:
+                self._memory.touch(start)
+        for action in self._actions[compiled]:
+            action()
+
+    def _plan(self, compiled: bool) -> list[Action]:
+        if compiled and self.steps:
+            return list(self.steps[0][1].bench.planner.actions(self._compiled()))
+        return [
+            partial(_evaluate, command, op)
+            for command, lowered in self.steps
+            for op in lowered.ops
+            if id(op) not in self._hoisted
+        ]
+
+    def _compiled(self) -> "Iterator[Task | Action]":
         for command, lowered in self.steps:
-            with naming(command):
-                for op in lowered.ops:
-                    op.evaluate()
+            for op, tasks in zip(lowered.ops, lowered.tasks(), strict=True):
+                if tasks is not None:
+                    yield from tasks
+                elif id(op) not in self._hoisted:
+                    yield partial(_evaluate, command, op)
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.bench = Workbench()
+
+
+_own = _PerThread()
 
 
 def run(ops: Iterable[Op]) -> None:
     """Run micro-ops once, outside any command."""
-    for op in Lowered(list(ops), Arena()).ops:
-        op.evaluate()
+    replay = Replay([(None, Lowered(list(ops), _own.bench))])
+    replay.run(_own.bench.compiles(replay.cost))

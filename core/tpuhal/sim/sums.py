@@ -1,4 +1,4 @@
-"""The ways in which chips add up products. Each `total` is the definition that compiled kernels must match."""
+"""The ways in which chips add up products. Each `total` is the definition that compiled code must match."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

@@ -1,0 +1,115 @@
+"""Turns kernels into machine code, which it keeps on disk.
+
+A file's name is a hash of all that the code depends on: the kernel, the target, LLVM's version and the source
+of this package. So no file goes stale, and a damaged or unwritable cache costs only time.
+"""
+
+import hashlib
+import logging
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, Protocol
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from tpuhal import files
+from tpuhal.errors import FileError
+from tpuhal.sim.native.target import Target
+from tpuhal.sim.settings import cache_folder
+
+_FORMAT = "kernels-1"
+_DIGEST_BYTES = 32
+
+_log = logging.getLogger("tpuhal")
+_lock = threading.Lock()
+_addresses: dict[tuple["Kernel", Target], int] = {}
+
+
+class Kernel(Protocol):
+    """An immutable description of a function, whose repr says all about it."""
+
+    def source(self, name: str, target: Target) -> str:
+        """An LLVM module that defines `name`. Any other function's name starts with it too."""
+
+
+def addresses(kernels: Iterable[Kernel], target: Target) -> dict[Kernel, int]:
+    """The entry point of each kernel."""
+    with _lock:
+        return {kernel: _address(kernel, target) for kernel in dict.fromkeys(kernels)}
+
+
+def _address(kernel: Kernel, target: Target) -> int:
+    if (kernel, target) not in _addresses:
+        name = "k" + hashlib.sha256(f"{_version()}{target!r}{kernel!r}".encode()).hexdigest()[:32]
+        path = cache_folder() / _FORMAT / name
+        code = _stored(path)
+        if code is None:
+            _announce()
+            code = _compile(kernel.source(name, target), target)
+            with suppress(OSError, FileError):
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                files.write_bytes(path, hashlib.sha256(code).digest() + code)
+        _linker().add_object_file(llvm.ObjectFileRef.from_data(code))
+        _linker().finalize_object()
+        _addresses[kernel, target] = _linker().get_function_address(name)
+    return _addresses[kernel, target]
+
+
+def _stored(path: Path) -> bytes | None:
+    try:
+        data = path.read_bytes()
+    except OSError:
+        return None
+    digest, code = data[:_DIGEST_BYTES], data[_DIGEST_BYTES:]
+    return code if hashlib.sha256(code).digest() == digest else None
+
+
+@cache
+def _announce() -> None:
+    _log.warning(
+        "tpuhal: compiling kernels for this machine; later runs will find them in %s", cache_folder()
+    )
+
+
+@cache
+def _version() -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return f"{llvmlite.__version__}{llvm.get_process_triple()}{hashlib.sha256(sources).hexdigest()}"
+
+
+def _new_machine(cpu: str = "", features: str = "") -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    host = llvm.Target.from_triple(llvm.get_process_triple())
+    return host.create_target_machine(cpu=cpu, features=features, opt=2, jit=True)
+
+
+_machine = cache(_new_machine)
+
+
+@cache
+def _linker() -> Any:
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine())
+
+
+def optimised(source: str, target: Target) -> Any:
+    machine = _machine(target.cpu, target.features)
+    module = llvm.parse_assembly(source)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    # The kernels are vectorised and hoisted as written. More passes would cost time, and hide from the
+    # instruction selector that a 64-bit product has 32-bit factors.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_instruction_combine_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2)))
+    return module
+
+
+def _compile(source: str, target: Target) -> bytes:
+    return bytes(_machine(target.cpu, target.features).emit_object(optimised(source, target)))

@@ -1,0 +1,115 @@
+"""Turns a Convolve into tasks: stage the image; then, by output channels, stage weights, multiply and finish."""
+
+import math
+
+import numpy as np
+
+from tpuhal.numerics import Array, DType
+from tpuhal.sim.convolve import Convolve
+from tpuhal.sim.expr import load, rearranged, views, wrap
+from tpuhal.sim.memories import host_view, scratch
+from tpuhal.sim.native.map_plan import item_calls, plan_map, plan_maps, reads_what_it_writes
+from tpuhal.sim.native.product_kernel import Arguments, ProductKernel
+from tpuhal.sim.native.staging import Planes, fill_weights
+from tpuhal.sim.native.sum_forms import Grouped, Integers, SumForm, form_of
+from tpuhal.sim.native.target import Target
+from tpuhal.sim.native.tasks import Call, Task, Workspace, address_of, place
+from tpuhal.sim.ops import Map
+from tpuhal.sim.view import View, is_one_to_one
+
+_CACHED_BYTES = 1 << 18
+_MOST_ROWS = 32
+_FEWEST_VECTORS = 4
+
+
+def plan_convolve(op: Convolve, target: Target, workspace: Workspace, threads: int) -> list[Task]:
+    if not op.result.size:
+        return []
+    form, m = form_of(op), op.result.shape[1]
+    pairs = isinstance(form, Integers) and form.pairs
+    block = op.channels if op.block > op.channels or (pairs and op.block % 2) else op.block
+    planes = Planes(op, pairs, target.lanes, workspace)
+    taps, vectors = planes.taps(block), planes.positions // target.lanes
+    tile_rows, tile_vectors = form.shape(target)
+    if m < tile_rows:
+        tile_rows, tile_vectors = 1, _FEWEST_VECTORS
+    by_rows = m >= min(4 * tile_rows * threads, vectors // 2)
+    if by_rows:
+        cached = _CACHED_BYTES // (4 * (taps.size + planes.positions))
+        items, chunk = m, _rounded(min(-(-m // (4 * threads)), max(cached, 8), _MOST_ROWS), tile_rows)
+    else:
+        items, chunk = vectors, _rounded(-(-vectors // (4 * threads)), tile_vectors)
+
+    def rows_of(shape: tuple[int, ...], private: bool) -> View:
+        if private:
+            return workspace.private((m, *shape), op.total_type, chunk, threads)
+        return workspace.shared((m, *shape), op.total_type)
+
+    # A float sum may have to be redone from its sources, so its result is stored only when all is well.
+    fused = by_rows and isinstance(form, Integers) and _finishes_by_rows(op)
+    weights, totals = rows_of((taps.size,), by_rows), rows_of((form.chains, planes.positions), fused)
+    sums = planes.outputs(totals[:, 0])
+    before = [*fill_weights(weights, op, form.operand(op.weights, target), block, pairs)]
+    if isinstance(form, Integers):
+        finish = Map(op.result, op.finish(wrap(sum(op.initial, load(sums)), DType.I32)))
+    else:
+        finish = Map(op.result, op.finish(load(sums)))
+        before.append(Map(totals, 0))
+        for chain, start in enumerate(op.initial):
+            outputs = planes.outputs(totals[:, chain]).transpose(1, 0, 2, 3)
+            value = rearranged(form.start(start, target), op.result.shape, lambda v: v.transpose(1, 0, 2, 3))
+            before.append(Map(outputs, value))
+
+    valid = np.zeros(planes.positions, np.int32)
+    planes.outputs(host_view(valid)[None]).write(1)
+    groups = _group_starts(op, form)
+    arguments = Arguments(
+        address_of(planes.view.block.data),
+        *map(address_of, (taps, valid, groups)),
+        group_count=groups.size - 1,
+        terms=taps.size,
+        rows=m,
+        vectors=vectors,
+        by_rows=by_rows,
+    )
+    words = np.array([*place(weights), *place(totals), *arguments], np.int64)
+    calls = [
+        Call(
+            ProductKernel(form, tile_rows, tile_vectors),
+            words,
+            (op, planes, weights, totals, taps, valid, groups),
+        )
+    ]
+
+    tasks = plan_maps(list(planes.fill(lambda x: form.operand(x, target))), 1, target, threads)
+    if by_rows:
+        calls[:0] = [call for stage in before for call in item_calls(stage, target, 0)]
+    else:
+        tasks += plan_maps(before, 0, target, threads)
+    if fused:
+        calls += item_calls(finish, target, 1)
+    macs = m * planes.positions * op.channels * math.prod(op.window.kernel)
+    cost = int(macs / (target.lanes * form.macs_per_lane_nanosecond))
+    tasks.append(Task(calls, items, chunk, cost, lambda: sums.write(op.totals())))
+    return tasks if fused else tasks + plan_map(finish, target, workspace, threads)
+
+
+def _rounded(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def _finishes_by_rows(op: Convolve) -> bool:
+    """Whether storing some output channels leaves alone what the others still need. The image is staged."""
+    result = op.result
+    if not is_one_to_one(result.axes, result.dtype.itemsize):
+        return False
+    if any(result.may_overlap(view) for view in views(op.weights)):
+        return False
+    return not reads_what_it_writes(Map(result, op.finish(sum(op.initial, load(scratch((), DType.I32))))))
+
+
+def _group_starts(op: Convolve, form: SumForm) -> Array:
+    if not isinstance(form, Grouped):
+        return np.zeros(1, np.int64)
+    sizes = (op.terms.reshape(-1, form.rule.group) >= 0).sum(axis=1)
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)

@@ -1,0 +1,147 @@
+"""Runs a list of tasks on several threads without returning to Python."""
+
+import ctypes
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tpuhal.numerics import Array
+from tpuhal.sim.native import compiler
+from tpuhal.sim.native.code import Function, Value, constant, module, x86_float_mode
+from tpuhal.sim.native.target import Target
+from tpuhal.sim.native.tasks import Task, address_of
+
+_TASK_WORDS = 5
+_STATE_WORDS = 8
+_MOST_SHARES = 32
+_SPINS = 200
+_DEFAULT_FLOAT_MODE = 0x1F80
+_WORTH_A_THREAD = 150_000
+
+
+class _Dispatcher(NamedTuple):
+    """Arguments: tasks, their state, the first and last-plus-one task, this thread, all threads, and a yield.
+
+    A task is its items, chunk, number of calls, where they are, and first item; a call is a kernel and its arguments. A
+    task's chunks are grouped in shares. Its state is a bit per claimed share, and the count of finished ones,
+    plus a large number for each failure. A thread starts at its own part of the shares, so that from task to
+    task it meets the same channels, and then takes what is left; a slow or absent thread holds nobody up.
+    Returns the first task that failed, or the last-plus-one.
+    """
+
+    def source(self, name: str, target: Target) -> str:
+        f = Function(name, "i64", "ptr", "ptr", "i64", "i64", "i64", "i64", "ptr")
+        tasks, states, first, stop, thread, threads, yield_cpu = f.parameters
+        current = f.variable(first)
+        with x86_float_mode(f, _DEFAULT_FLOAT_MODE) if target.x86 else nullcontext(), f.repeat() as again:
+            index = current.get()
+            task = f.at(tasks, f.op("mul", index, _TASK_WORDS), "i64")
+            state = f.at(states, f.op("mul", f.op("sub", index, first), _STATE_WORDS), "i64")
+            shares = _work(f, task, state, thread, threads)
+            succeeded = f.compare("eq", _wait(f, state, shares, yield_cpu, target), shares)
+            current.set(f.op("add", index, f.resize(succeeded, "i64", signed=False)))
+            again.set(f.op("and", succeeded, f.compare("slt", current.get(), stop)))
+        f.leave(current.get())
+        return module(f)
+
+
+def _work(f: Function, task: Value, state: Value, thread: Value, threads: Value) -> Value:
+    items, chunk, count = (f.word(task, i) for i in range(3))
+    calls, first = f.word(task, 3, "ptr"), f.word(task, 4)
+    chunks = f.op("udiv", f.op("add", items, f.op("sub", chunk, 1)), chunk)
+    shares = f.intrinsic("umin", chunks, _MOST_SHARES)
+    home = f.op("udiv", f.op("mul", shares, thread), threads)
+    alone = f.op("and", f.compare("eq", shares, 1), f.compare("ne", thread, 0))
+    with f.loop(0, f.select(alone, constant("i64", 0), shares)) as turn:
+        share = f.op("urem", f.op("add", home, turn), shares)
+        bit = f.op("shl", constant("i64", 1), share)
+        claimed = f.emit("i64", 1, f"atomicrmw or {state}, {bit} acq_rel")
+        with f.when(f.compare("eq", f.op("and", claimed, bit), 0)):
+            outcome = f.variable(constant("i64", 1))
+            low, high = (f.op("udiv", f.op("mul", f.op("add", share, i), chunks), shares) for i in (0, 1))
+            with f.loop(low, high) as piece, f.loop(0, count) as number:
+                begin = f.op("add", first, f.op("mul", piece, chunk))
+                end = f.intrinsic("umin", f.op("add", begin, chunk), f.op("add", first, items))
+                kernel, arguments = (
+                    f.word(calls, f.op("add", f.op("mul", number, 2), i), "ptr") for i in (0, 1)
+                )
+                failed = f.compare("ne", f.call(kernel.name, "i32", 1, arguments, begin, end, thread), 0)
+                outcome.set(f.select(failed, constant("i64", (1 << 32) + 1), outcome.get()))
+            f.emit("i64", 1, f"atomicrmw add {f.at(state, 1, 'i64')}, {outcome.get()} acq_rel")
+    return shares
+
+
+def _wait(f: Function, state: Value, shares: Value, yield_cpu: Value, target: Target) -> Value:
+    spins = f.variable(constant("i64", 0))
+    with f.repeat() as again:
+        finished = f.emit("i64", 1, f"load atomic i64, {f.at(state, 1, 'i64')} acquire, align 8")
+        again.set(f.compare("ne", f.op("and", finished, 0xFFFFFFFF), shares))
+        with f.when(again.get()):
+            spins.set(f.op("add", spins.get(), 1))
+            if target.x86:
+                f.call("@llvm.x86.sse2.pause", "void", 1)
+            with f.when(f.compare("sgt", spins.get(), _SPINS)):
+                f.call(yield_cpu.name, "i32", 1)
+    return finished
+
+
+@cache
+def _dispatcher(target: Target) -> Any:
+    word = ctypes.c_int64
+    address = compiler.addresses([_Dispatcher()], target)[_Dispatcher()]
+    return ctypes.CFUNCTYPE(word, *[word] * 7)(address)  # A ctypes call releases the GIL.
+
+
+@cache
+def _yield_address() -> int:
+    library, name = ("kernel32", "SwitchToThread") if os.name == "nt" else (None, "sched_yield")
+    return ctypes.cast(ctypes.CDLL(library)[name], ctypes.c_void_p).value or 0
+
+
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """One pool per process id, because threads do not survive a fork."""
+    return ThreadPoolExecutor(64, "tpuhal")
+
+
+class Batch:
+    """Tasks that run in order."""
+
+    def __init__(self, tasks: Sequence[Task], target: Target, threads: int) -> None:
+        self._tasks, self._dispatch = tasks, _dispatcher(target)
+        shared = sum(task.cost for task in tasks if task.chunk < task.items)
+        self._threads = threads if shared > _WORTH_A_THREAD else 1
+        calls = [call for task in tasks for call in task.calls]
+        kernels = compiler.addresses((call.kernel for call in calls), target)
+        self._calls = np.array(
+            [(kernels[call.kernel], address_of(call.arguments)) for call in calls], np.int64
+        )
+        self._table = np.array(
+            [(task.items, task.chunk, len(task.calls), 0, task.first) for task in tasks], np.int64
+        )
+        counts = self._table[:, 2]
+        self._table[:, 3] = address_of(self._calls) + 16 * (np.cumsum(counts) - counts)
+
+    def run(self) -> None:
+        first = 0
+        while first < len(self._tasks):
+            # A helper that starts late finds this run's state finished, and leaves.
+            state = np.zeros((len(self._tasks) - first, _STATE_WORDS), np.int64)
+            with suppress(RuntimeError):  # No more threads can start.
+                for thread in range(1, self._threads):
+                    _helpers(os.getpid()).submit(self._join, state, first, thread)
+            first = self._join(state, first, 0)
+            if first < len(self._tasks):
+                redo = self._tasks[first].redo
+                assert redo is not None
+                redo()
+                first += 1
+
+    def _join(self, state: Array, first: int, thread: int) -> int:
+        places = address_of(self._table), address_of(state)
+        return int(self._dispatch(*places, first, len(self._tasks), thread, self._threads, _yield_address()))

@@ -1,0 +1,215 @@
+"""Fits a Map to its kernel: which axis is the row, which is shared out, and how wide the vectors are."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
+
+import numpy as np
+
+from tpuhal.numerics import Array, DType
+from tpuhal.sim.axis import Axis, continues, merged, sliced, split, stepped
+from tpuhal.sim.expr import Expr, load
+from tpuhal.sim.native.map_kernel import MapKernel, Operand, Spacing
+from tpuhal.sim.native.primitives import Node
+from tpuhal.sim.native.target import Target
+from tpuhal.sim.native.tasks import Call, Task, Unfit, Workspace, address_of, place
+from tpuhal.sim.ops import Map
+from tpuhal.sim.view import View, is_one_to_one
+
+Dimension = tuple[Axis, ...]
+"""One axis of the result, and the same axis of each operand."""
+
+_ELEMENTS = {"bool": "i1", "f32": "float", "f64": "double"}
+_LOW, _HIGH = DType.I32.range
+_LONGEST_TABLE = 1 << 22
+_PIECE = 4096
+_CHUNK_NANOSECONDS = 4000
+
+
+def plan_map(op: Map, target: Target, workspace: Workspace, threads: int) -> list[Task]:
+    if not op.result.size:
+        return []
+    if not is_one_to_one(op.result.axes, op.result.dtype.itemsize):
+        raise Unfit
+    if reads_what_it_writes(op):
+        between = workspace.shared(op.result.shape, op.result.dtype)
+        halves = Map(between, op.value), Map(op.result, load(between.raw))
+        return [task for half in halves for task in plan_map(half, target, workspace, threads)]
+    return [_task([call], items, cost, threads) for call, items, cost in _calls(op, target, None)]
+
+
+def plan_maps(maps: Sequence[Map], axis: int, target: Target, threads: int) -> list[Task]:
+    """Maps that are independent along one axis of their results: those of equal length there make one task."""
+    tasks = []
+    for items, run in groupby((op for op in maps if op.result.size), lambda op: op.result.shape[axis]):
+        parts = [part for op in run for part in _calls(op, target, axis)]
+        tasks.append(_task([call for call, _, _ in parts], items, sum(cost for _, _, cost in parts), threads))
+    return tasks
+
+
+def _task(calls: Sequence[Call], items: int, cost: int, threads: int) -> Task:
+    chunks = max(1, min(cost // _CHUNK_NANOSECONDS, 4 * threads))
+    return Task(calls, items, -(-items // chunks), cost)
+
+
+def item_calls(op: Map, target: Target, axis: int) -> list[Call]:
+    """Calls whose items are one axis of the result. The caller has ruled out overlaps."""
+    return [call for call, _, _ in _calls(op, target, axis)] if op.result.size else []
+
+
+def reads_what_it_writes(op: Map) -> bool:
+    """Whether one element's store could change what another element loads."""
+    return any(op.result.may_overlap(view) and not op.result.coincides(view) for view in op.operands)
+
+
+def _calls(op: Map, target: Target, item_axis: int | None) -> Iterator[tuple[Call, int, int]]:
+    views = [op.result, *op.operands]
+    dimensions: list[Dimension] = list(zip(*(view.axes for view in views), strict=False))
+    items = None if item_axis is None else dimensions.pop(item_axis)
+    dimensions = _coalesced(dimensions) or [(stepped(1, 0),) * len(views)]
+    nodes, numbers = _described(op.nodes)
+    extras: list[int] = [0]
+    keeps: list[object] = [op]
+    for leaf, view in zip(op.leaves, op.operands, strict=True):
+        if leaf.op == "term":
+            table, address = _table(view.axes[-1])
+            keeps.append(table)
+        extras.append(address if leaf.op == "term" else view.axes[-1].step or 0 if leaf.op == "lookup" else 0)
+    places = [place(view) for view in views]
+
+    for moved, (*outer, row) in _rows(dimensions, needs_items=items is None):
+        outer = _three(outer, items, len(views))
+        operands = tuple(
+            Operand(view.dtype.bits, view.dtype.is_signed, _spacing(axis, view))
+            for view, axis in zip(views, row, strict=True)
+        )
+        words = [outer[1][0].size, outer[2][0].size, row[0].size]
+        for i, (start, *moves) in enumerate(places):
+            tables = [_table(dimension[i]) for dimension in outer]
+            tables.append(_table(row[i]) if row[i].step is None else (_NO_TABLE, row[i].step or 0))
+            keeps.append(tables)
+            words += [start + moved[i], *moves, *(address for _, address in tables), extras[i]]
+        lanes = _lanes(nodes, operands, row[0].size, target)
+        call = Call(MapKernel(nodes, operands, lanes), np.array(words + numbers, np.int64), keeps)
+        rows = math.prod(dimension[0].size for dimension in outer)
+        vectors = rows * (1 + row[0].size // min(lanes, 8))
+        yield call, outer[0][0].size, vectors * op.terms * len(nodes) // 4
+
+
+_NO_TABLE = np.empty(0, np.int64)
+
+
+@lru_cache(maxsize=1 << 10)
+def _table(axis: Axis) -> tuple[Array, int]:
+    if axis.size > _LONGEST_TABLE:
+        raise Unfit
+    offsets = np.ascontiguousarray(axis.offsets)
+    return offsets, address_of(offsets)
+
+
+def _coalesced(dimensions: Sequence[Dimension]) -> list[Dimension]:
+    result: list[Dimension] = []
+    for dimension in dimensions:
+        if dimension[0].size == 1:
+            continue
+        if result and all(map(continues, result[-1], dimension)):
+            dimension = tuple(map(merged, result.pop(), dimension))
+        result.append(dimension)
+    return result
+
+
+@lru_cache(maxsize=1 << 10)
+def _first_run(axis: Axis) -> int:
+    """How many of an axis's first elements are evenly spaced."""
+    if axis.step is not None:
+        return axis.size
+    steps = np.diff(axis.offsets)
+    return int(np.argmax(steps != steps[0])) + 1
+
+
+def _rows(dimensions: list[Dimension], *, needs_items: bool) -> Iterator[tuple[list[int], list[Dimension]]]:
+    """The parts of a Map: each operand's offset, and the dimensions. A row in even runs is cut into those."""
+    *outer, row = dimensions
+    size = row[0].size
+    run = min(map(_first_run, row))
+    if needs_items and run > 4 * _PIECE and run == size and math.prod(d[0].size for d in outer) < 8:
+        run = _PIECE
+    whole = size - size % run
+    pieces = [split(sliced(axis, range(whole))[1], run) for axis in row] if 4 <= run < size else [None]
+    even = [piece for piece in pieces if piece and piece[1].step is not None]
+    if len(even) < len(row):
+        yield [0] * len(row), dimensions
+        return
+    yield [0] * len(row), [*outer, *zip(*even, strict=True)]
+    if whole < size:
+        rest = [sliced(axis, range(whole, size)) for axis in row]
+        yield [moved for moved, _ in rest], [*outer, tuple(axis for _, axis in rest)]
+
+
+def _three(outer: list[Dimension], items: Dimension | None, count: int) -> list[Dimension]:
+    """Exactly three outer dimensions, the shared-out one first."""
+    single = (stepped(1, 0),) * count
+    rest = list(outer)
+    if items is None:
+        best = max(range(len(rest)), key=lambda i: min(rest[i][0].size, 8), default=None)
+        items = single if best is None else rest.pop(best)
+    while len(rest) > 2:
+        if rest[0][0].size * rest[1][0].size > _LONGEST_TABLE:
+            raise Unfit
+        rest[:2] = [tuple(map(merged, rest[0], rest[1]))]
+    return [items, *[single] * (2 - len(rest)), *rest]
+
+
+def _spacing(axis: Axis, view: View) -> Spacing:
+    itemsize = view.dtype.itemsize
+    spacings: dict[int | None, Spacing] = {None: "table", 0: "same", itemsize: "dense", 2 * itemsize: "pairs"}
+    return spacings.get(axis.step, "step")
+
+
+def _lanes(nodes: Sequence[Node], operands: Sequence[Operand], length: int, target: Target) -> int:
+    """Few widths, so that few kernels are needed."""
+    if any(o.spacing in ("step", "table") for o in operands) or operands[0].spacing != "dense":
+        widest = 8
+    elif len(nodes) == 1:
+        widest = 64 * target.lanes // operands[0].bits
+    else:
+        heavy = len(nodes) > 40 or any(node.element in ("i64", "double") for node in nodes)
+        widest = target.lanes * (1 if heavy else 2)
+    return next(lanes for lanes in (widest, 16, 8, 4, 1) if lanes <= min(length, widest))
+
+
+def _described(expressions: Sequence[Expr]) -> tuple[tuple[Node, ...], list[int]]:
+    """What the kernel needs to know of an expression, and the numbers that it takes as arguments."""
+    positions = {x: position for position, x in enumerate(expressions)}
+    nodes, numbers = [], []
+    for x in expressions:
+        element = _ELEMENTS.get(x.kind) or ("i32" if x.low >= _LOW and x.high <= _HIGH else "i64")
+        detail: object = None
+        match x.op:
+            case "constant":
+                detail = _constant(x)
+            case "scalar":
+                numbers.append(_float_bits(x.value) if x.is_float else x.value)
+            case "fold":
+                numbers.append(x.value)
+            case "wrap" | "select":
+                detail = x.value
+            case "truncate":
+                detail = (x.low, x.high)
+            case "shl" | "shr":
+                detail = (x.args[1].high > 31, x.args[0].low >= 0)
+        nodes.append(Node(x.op, element, tuple([positions[arg] for arg in x.args]), detail))
+    return tuple(nodes), numbers
+
+
+def _constant(x: Expr) -> int | str:
+    if not x.is_float:
+        return int(x.value)
+    # As text, because 0.0 equals -0.0 and NaN equals nothing.
+    return float(x.value if x.kind == "f64" else np.float32(x.value)).hex()
+
+
+def _float_bits(value: float) -> int:
+    with np.errstate(over="ignore"):
+        return int(np.float32(value).view(np.int32))

@@ -1,0 +1,115 @@
+"""The kernel of a Convolve: a matrix product in register tiles, whose vectors run across output positions."""
+
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tpuhal.sim.native.code import Function, Value, constant, module, x86_float_mode
+from tpuhal.sim.native.sum_forms import SumForm, Tile
+from tpuhal.sim.native.target import Target
+from tpuhal.sim.native.tasks import kernel_function, read_place
+
+_X86_FLUSHING, _X86_TOWARD_ZERO = 0x9FC0, 0x6000
+_TOWARD_ZERO = 0
+
+
+class Arguments(NamedTuple):
+    """The words after the places of the weights and the totals. Every element takes four bytes.
+
+    Term t of position p is at `image + taps[t] + 4 * p`. `valid` is nonzero for the positions that count, and
+    `groups` lists the term at which each group starts and the last one ends. Totals are [row, chain, position].
+    The items are rows if `by_rows`, else vectors of positions.
+    """
+
+    image: int
+    taps: int
+    valid: int
+    groups: int
+    group_count: int
+    terms: int
+    rows: int
+    vectors: int
+    by_rows: int
+
+
+class ProductKernel(NamedTuple):
+    form: SumForm
+    rows: int
+    vectors: int
+
+    def source(self, name: str, target: Target) -> str:
+        # The float mode changes around a call, because LLVM may move arithmetic across the change itself.
+        outer, inner = kernel_function(name), kernel_function(f"{name}_tiles")
+        self._write(inner, target)
+        with self._float_mode(outer, target):
+            failed = outer.call(f"@{inner.name}", "i32", 1, *outer.parameters)
+        outer.leave(failed)
+        return module(outer, inner)
+
+    def _float_mode(self, f: Function, target: Target) -> AbstractContextManager[None]:
+        if self.form.element == "float" and target.flush_mode:
+            return x86_float_mode(f, _X86_FLUSHING | _X86_TOWARD_ZERO * self.form.toward_zero)
+        return _rounding_toward_zero(f) if self.form.toward_zero else nullcontext()
+
+    def _write(self, f: Function, target: Target) -> None:
+        arguments, begin, end, _ = f.parameters
+        weights, totals = read_place(f, 0), read_place(f, 3)
+        image, taps, valid, groups = (f.word(arguments, 6 + i, "ptr") for i in range(4))
+        group_count, terms, rows, vectors, by_rows = (f.word(arguments, 10 + i) for i in range(5))
+        by_rows, zero = f.compare("ne", by_rows, 0), constant("i64", 0)
+        first_row, rows = f.select(by_rows, begin, zero), f.select(by_rows, end, rows)
+        first, stop = f.select(by_rows, zero, begin), f.select(by_rows, vectors, end)
+        chain = f.op("mul", vectors, target.lanes)
+        failed = f.variable(constant("i1", 0))
+
+        rest = f.op("sub", stop, f.op("urem", f.op("sub", stop, first), self.vectors))
+        for low, high, width in ((first, rest, self.vectors), (rest, stop, 1)):
+            with f.loop(low, high, width) as vector, f.loop(first_row, rows, self.rows) as row:
+                position = f.op("mul", vector, target.lanes)
+                # A tile past the last row repeats that row.
+                indices = [
+                    f.intrinsic("smin", f.op("add", row, i), f.op("sub", rows, 1)) for i in range(self.rows)
+                ]
+                starts = [
+                    f.op("add", f.op("mul", f.op("mul", i, self.form.chains), chain), position)
+                    for i in indices
+                ]
+                tile = Tile(
+                    f=f,
+                    target=target,
+                    width=width,
+                    weights=[f.at(weights, f.op("mul", i, terms), "i32") for i in indices],
+                    totals=[f.at(totals, start, "i32") for start in starts],
+                    chain=chain,
+                    image=f.at(image, position, "i32"),
+                    taps=taps,
+                    terms=terms,
+                    groups=groups,
+                    group_count=group_count,
+                )
+                results = self.form.sums(tile)
+                for place, result in zip(tile.places(0), results, strict=True):
+                    f.store(place, result)
+                if self.form.element == "float":
+                    failed.set(
+                        f.op("or", failed.get(), _any_nan(tile, results, f.at(valid, position, "i32")))
+                    )
+        f.leave(f.resize(failed.get(), "i32", signed=False))
+
+
+def _any_nan(tile: Tile, results: list[Value], valid: Value) -> Value:
+    """A rule's definition says which NaN comes out, so the kernel leaves those to it."""
+    f, lanes = tile.f, tile.target.lanes
+    found = constant("i1", 0, lanes)
+    for i, result in enumerate(results):
+        counts = f.compare("ne", f.load(f.at(valid, i % tile.width * lanes, "i32"), "i32", lanes), 0)
+        found = f.op("or", found, f.op("and", counts, f.compare("uno", result, result)))
+    return f.any(found)
+
+
+@contextmanager
+def _rounding_toward_zero(f: Function) -> Iterator[None]:
+    saved = f.call("@llvm.get.rounding", "i32", 1)
+    f.call("@llvm.set.rounding", "void", 1, constant("i32", _TOWARD_ZERO))
+    yield
+    f.call("@llvm.set.rounding", "void", 1, saved)

@@ -1,0 +1,149 @@
+"""Lays out a Convolve's image and weights for the product kernel."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import attrs
+import numpy as np
+
+from tpuhal.errors import CommandError
+from tpuhal.numerics import Array, DType
+from tpuhal.sim.axis import stepped
+from tpuhal.sim.convolve import Convolve
+from tpuhal.sim.expr import Expr, rearranged
+from tpuhal.sim.native.tasks import Unfit, Workspace
+from tpuhal.sim.ops import Map
+from tpuhal.sim.view import View
+from tpuhal.sim.window import lay_out
+
+_MOST_PHASES = 4096
+
+
+@attrs.frozen
+class _Taps:
+    """Along one axis, tap i reads `shifts[i]` elements into the plane that starts at `phases[planes[i]]`."""
+
+    phases: list[int]
+    planes: Array
+    shifts: Array
+
+    @classmethod
+    def of(cls, kernel: int, dilation: int, stride: int, *, apart: bool = False) -> "_Taps":
+        places = np.arange(kernel) * dilation
+        shifts = np.zeros_like(places) if apart else places // stride
+        phases, planes = np.unique(places - shifts * stride, return_inverse=True)
+        return cls(phases.tolist(), planes, shifts)
+
+
+class Planes:
+    """The padded image, as flat planes in which neighbouring outputs read neighbouring elements.
+
+    There is a plane for each channel (or pair of channels) and each phase of the stride. Output (n, y, x) is
+    position (n * rows + y) * pitch + x; the positions in between are computed too, and dropped.
+    """
+
+    def __init__(self, op: Convolve, pairs: bool, lanes: int, workspace: Workspace) -> None:
+        self._op, self._pairs, window = op, pairs, op.window
+        n, _, height, width = op.result.shape
+        self._down = _Taps.of(window.kernel[0], window.dilation[0], window.stride[0])
+        self._across = _Taps.of(window.kernel[1], window.dilation[1], window.stride[1])
+        if self._across.shifts.max() > 2 * width and n * height > 1:
+            self._across = _Taps.of(window.kernel[1], window.dilation[1], window.stride[1], apart=True)
+        phases = len(self._down.phases), len(self._across.phases)
+        if math.prod(phases) > _MOST_PHASES:
+            raise Unfit
+        halo = int(self._across.shifts.max())
+        # A row's padding on the right can be the next row's on the left.
+        right = width + halo - window.before[1] - window.size[1]
+        plain = window.stride[1] == 1 and not window.insert[1] and not window.insert_last[1]
+        self._shared = max(0, min(window.before[1], right, halo)) if plain else 0
+        self._rows, self._pitch = height + int(self._down.shifts.max()), width + halo - self._shared
+        self.positions = -(-(((n - 1) * self._rows + height - 1) * self._pitch + width) // lanes) * lanes
+        # An odd number of cache lines keeps planes off each other's sets.
+        length = ((n * self._rows * self._pitch + halo + lanes) // 16 + 1 | 1) * 16
+        count = -(-op.channels // 2) if pairs else op.channels
+        self.view = workspace.shared((*phases, count, length), op.total_type)
+
+    def outputs(self, totals: View) -> View:
+        """[m, position] as [n, m, y, x]."""
+        n, _, height, width = self._op.result.shape
+        row = 4 * self._pitch
+        return totals.with_axes(
+            [stepped(n, self._rows * row), totals.axes[0], stepped(height, row), stepped(width, 4)]
+        )
+
+    def taps(self, block: int) -> Array:
+        """Each term's offset in bytes, by block of channels, kernel position and channel."""
+        down, across, channels = (axis.offsets for axis in self.view.axes[:3])
+        positions = np.add.outer(
+            down[self._down.planes] + 4 * self._pitch * self._down.shifts,
+            across[self._across.planes] + 4 * self._across.shifts,
+        ).ravel()
+        block = -(-block // 2) if self._pairs else block
+        whole = channels.size - channels.size % block
+        blocks = channels[:whole].reshape(-1, 1, block) + positions[:, None]
+        return np.concatenate([blocks.ravel(), np.add.outer(positions, channels[whole:]).ravel()])
+
+    def fill(self, operand: Callable[[Expr], Expr]) -> Iterator[Map]:
+        op, n = self._op, self._op.result.shape[0]
+        size = n * self._rows * self._pitch
+        for channels, pack in self._parts():
+            image = pack(operand(op.image), op.window.size)
+            pad, inserted = (None if x is None else pack(operand(x), (1, 1)) for x in op.fills)
+            assert pad is not None
+            for i, down in enumerate(self._down.phases):
+                for j, across in enumerate(self._across.phases):
+                    flat = self.view[i, j, channels]
+                    plane = flat[:, :size].split(1, self._pitch).split(1, self._rows).transpose(1, 0, 2, 3)
+                    yield from lay_out(
+                        plane, image, op.window, pad, inserted, phase=(down, across), step=op.window.stride
+                    )
+                    if self._shared:
+                        yield Map(
+                            flat[None, :, None, size : size + self._shared],
+                            rearranged(pad, (n, *plane.shape[1:2], 1, 1), lambda v: v[:1]),
+                        )
+
+    def _parts(self) -> Iterator[tuple[slice, Callable[[Expr, tuple[int, int]], Expr]]]:
+        """Ranges of planes, and how each gets its elements from an expression over the image's channels."""
+        n, count = self._op.result.shape[0], self._op.channels
+
+        def some(x: Expr, size: tuple[int, int], channels: slice) -> Expr:
+            return rearranged(x, (n, count, *size), lambda view: view[:, channels])
+
+        def pair(x: Expr, size: tuple[int, int]) -> Expr:
+            return some(x, size, slice(0, count - 1, 2)) & 0xFFFF | some(x, size, slice(1, count, 2)) << 16
+
+        if not self._pairs:
+            yield slice(None), lambda x, size: x
+            return
+        if count > 1:
+            yield slice(count // 2), pair
+        if count % 2:
+            yield slice(count // 2, None), lambda x, size: some(x, size, slice(count - 1, None)) & 0xFFFF
+
+
+def fill_weights(rows: View, op: Convolve, weights: Expr, block: int, pairs: bool) -> Iterator[Map]:
+    """Put each output channel's weights in a row, in the order of `Planes.taps`."""
+    m, kernel = op.weight_shape[0], op.window.kernel
+    if pairs:
+        rows = rows.astype(DType.I16).merge(1, 2)
+    whole = op.channels - op.channels % block
+    done = 0
+    for first, count, size in ((0, whole // block, block), (whole, 1, op.channels - whole)):
+        if not count * size:
+            continue
+        padded = size + size % 2 if pairs else size
+        length = count * math.prod(kernel) * padded
+        part = rows[:, done : done + length].split(1, padded).split(1, kernel[1]).split(1, kernel[0])
+        done += length
+
+        def blocked(view: View, first: int = first, count: int = count, size: int = size) -> View:
+            return view[:, first : first + count * size].split(1, size).transpose(0, 1, 3, 4, 2)
+
+        try:
+            yield Map(part[:m, :, :, :, :size], rearranged(weights, op.weight_shape, blocked))
+        except CommandError as error:
+            raise Unfit from error
+        if padded > size:
+            yield Map(part[:m, :, :, :, size:], 0)

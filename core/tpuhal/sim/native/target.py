@@ -1,0 +1,56 @@
+"""The kind of host code to generate."""
+
+import platform
+from functools import cache
+
+import attrs
+import llvmlite.binding as llvm
+
+from tpuhal.errors import InputError
+from tpuhal.sim.settings import target_name
+
+_AVX2_FEATURES = ("avx2", "bmi2", "f16c", "fma")
+
+
+@attrs.frozen(cache_hash=True)
+class Target:
+    """`lanes` 32-bit elements make a vector, and there are `registers` of those.
+
+    `flush_mode` says that the processor can flush subnormals as the chips do; otherwise kernels spell it out.
+    `pair_product` names its instruction for sums of two 16-bit products, which LLVM fuses to VNNI where it can.
+    """
+
+    cpu: str
+    features: str = ""
+    lanes: int = 4
+    registers: int = 16
+    converts_f16: bool = False
+    flush_mode: bool = False
+    pair_product: str = ""
+    x86: bool = platform.machine().lower() in ("x86_64", "amd64")
+
+
+def current() -> Target:
+    return named(target_name())
+
+
+@cache
+def named(name: str) -> Target:
+    generic = Target("generic")
+    if not generic.x86:
+        if name == "avx2":
+            raise InputError("TPUHAL_TARGET=avx2 needs an x86 processor")
+        return generic if name == "generic" else attrs.evolve(generic, registers=32)
+    features = llvm.get_host_cpu_features()
+    has_avx2 = all(features.get(feature) for feature in _AVX2_FEATURES)
+    if name == "avx2" and not has_avx2:
+        raise InputError("TPUHAL_TARGET=avx2 needs a processor with AVX2")
+    if name == "generic" or not has_avx2:
+        return Target("x86-64")
+    avx2 = Target("x86-64-v3", lanes=8, converts_f16=True, flush_mode=True, pair_product="avx2.pmadd.wd")
+    if name == "avx2":
+        return avx2
+    host = attrs.evolve(avx2, cpu=llvm.get_host_cpu_name(), features=features.flatten())
+    if features.get("avx512bw") and features.get("avx512vl") and features.get("avx512dq"):
+        return attrs.evolve(host, lanes=16, registers=32, pair_product="avx512.pmaddw.d.512")
+    return host

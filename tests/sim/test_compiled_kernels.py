@@ -1,0 +1,191 @@
+"""Every compiled kernel gives the bits of its numpy definition, on every target and any number of threads."""
+
+import attrs
+import numpy as np
+import pytest
+
+import tpuhal
+from tpuhal.numerics import DType, Rounding
+from tpuhal.sim import Convolve, LocalMemory, Map, Window, copy, expr, host_view, matmul, rules, windows
+from tpuhal.sim.expr import load, scalar, select
+from tpuhal.sim.memories import Arena
+from tpuhal.sim.native import target
+from tpuhal.sim.native.plan import Planner
+from tpuhal.sim.sums import AlternatingSum, GroupedSum, IntegerSum
+from tpuhal.sim.truncating_sum import TruncatingSum
+
+FLOAT_EDGES = [0, -0.0, 0.5, -0.5, 1.5, 2.5, 1e-45, 1e-39, 2.0**-126, 1 - 2.0**-24, 6e-8, 2.0**-25, 6.1e-5]
+FLOAT_EDGES += [65504, 65519, 65520, 2.0**31, -(2.0**31), 2.0**32, 3.4e38, np.inf, -np.inf, np.nan]
+
+
+@pytest.fixture(params=["host", "avx2", "generic", "wide"])
+def planner(request):
+    if request.param == "wide":  # AVX-512's tiles and vectors, in instructions that any host has.
+        return Planner(attrs.evolve(target.named("host"), lanes=16, registers=32, pair_product=""), 2)
+    try:
+        return Planner(target.named(request.param), {"host": 3, "avx2": 1, "generic": 2}[request.param])
+    except tpuhal.InputError as error:
+        pytest.skip(str(error))
+
+
+def assert_same(planner, ops, *memories):
+    """Run both forms from the same state of `memories`."""
+    Arena().place(view for op in ops for view in (*op.reads, *op.writes))
+    before = [memory.copy() for memory in memories]
+    for op in ops:
+        op.evaluate()
+    wanted = [memory.copy() for memory in memories]
+    for memory, state in zip(memories, before, strict=True):
+        memory[...] = state
+    for action in planner.actions([task for op in ops for task in planner.tasks(op)]):
+        action()
+    for memory, want in zip(memories, wanted, strict=True):
+        np.testing.assert_array_equal(memory.view(f"u{memory.itemsize}"), want.view(f"u{memory.itemsize}"))
+
+
+def values(rng, dtype, shape):
+    """Random values, half of them at an edge."""
+    if dtype.is_float:
+        plain = rng.standard_normal(shape) * 2.0 ** rng.integers(-20, 20, shape)
+        edges = FLOAT_EDGES
+    else:
+        low, high = dtype.range
+        plain = rng.integers(low, high + 1, shape) >> rng.integers(0, dtype.bits, shape)
+        edges = [low, low + 1, 0, 1, 2, high - 1, high]
+    with np.errstate(over="ignore"):
+        return np.where(rng.random(shape) < 0.5, plain, rng.choice(edges, shape)).astype(dtype.numpy)
+
+
+def canonical(x):
+    return select(rules.is_nan(x), 0, expr.bits(x))
+
+
+def mixed(*parts):
+    """One integer that changes with any of the parts."""
+    total = expr.expression(0)
+    for i, part in enumerate(parts):
+        part = canonical(part) if part.is_float else part
+        total = total ^ expr.wrap(part * (2 * i + 1), DType.I32) ^ part >> 32
+    return total
+
+
+I32, U32, I8, F32, F16, BF16 = DType.I32, DType.U32, DType.I8, DType.F32, DType.F16, DType.BF16
+EXPRESSIONS = {
+    "narrow integers": (I8, lambda a, b: mixed(a + b, a - b, a * b, abs(a), ~a, a & b, a | b, a >> b, a << b)),
+    "wide integers": (I32, lambda a, b: mixed(a * b, abs(a), a >> b, a * b >> 40, expr.bit_length(a * b))),
+    "unsigned": (U32, lambda a, b: mixed(a * b, expr.maximum(a, b), expr.wrap(a, I8), expr.to_float(a))),
+    "conditions": (I32, lambda a, b: select((a < b) ^ a.equals(1) | ~(b >= scalar(7)), a, expr.minimum(b, -3))),
+    "rounding shifts": (I32, lambda a, b: mixed(*(rules.shift(a, expr.wrap(b, I8), r) for r in Rounding))),
+    "rare": (I32, lambda a, b: expr.rarely(a.equals(2) & b.equals(1), a * b << 33 >> 31, a)),
+    "arithmetic": (F32, lambda a, b: mixed(a + b, a - b, a * b, a / b, -a, expr.unary("sqrt", a), a * scalar(0.1))),
+    "doubles": (F32, lambda a, b: mixed(expr.to_float(expr.to_float(a, "f64") * expr.to_float(b, "f64") + 0.1))),
+    "whole floats": (F32, lambda a, b: mixed(*(rules.round_whole(a, r) for r in Rounding))),
+    "to integers": (F32, lambda a, b: mixed(*(expr.truncate(a, t) for t in (I8, DType.U16, I32, U32)))),
+    "narrowing": (F32, lambda a, b: mixed(rules.narrow(a, F16), rules.narrow(a, BF16), rules.narrow(b, F16, Rounding.UP))),
+    "chip floats": (F32, lambda a, b: mixed(rules.multiply_flushing(rules.flush(a), b), rules.add_toward_zero(a, b))),
+    "f16": (F16, lambda a, b: expr.bits(expr.maximum(a, b))),
+    "bf16": (BF16, lambda a, b: expr.bits(expr.minimum(a, b))),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", EXPRESSIONS)
+def test_primitives(planner, name):
+    dtype, function = EXPRESSIONS[name]
+    rng = np.random.default_rng(0)
+    a, b, result = values(rng, dtype, (50, 61)), values(rng, dtype, (50, 61)), np.zeros((50, 61), np.int32)
+    assert_same(planner, [Map(host_view(result), function(load(host_view(a)), load(host_view(b))))], result)
+
+
+def test_every_f16_widens_alike(planner):
+    halves, result = np.arange(1 << 16).astype(np.uint16).view(np.float16), np.zeros(1 << 16, np.float32)
+    assert_same(planner, [Map(host_view(result), load(host_view(halves)))], result)
+
+
+@pytest.mark.parametrize("width", [1, 3, 7, 37])
+def test_layouts_and_overlaps(planner, width):
+    local = LocalMemory(4, 4096)
+    local.data[:] = np.random.default_rng(0).integers(0, 256, local.data.shape)
+
+    def tensor(address, step=1, dtype=DType.I16):
+        return local.view(address, dtype, (2, 6, 2, width), (400, 160, 80, step))
+
+    matrix = local.view(2200, DType.I16, (3, 8 * width), (200, 5), run=5)
+    bias = local.view(4000, DType.I8, (1, 6, 1, 1), (0, 1, 0, 0))
+    table = local.view(3700, DType.I8, (6, 1, 1, 100), (100, 0, 0, 1), lane_axis=0)
+    ops = [
+        Map(tensor(0), load(tensor(0)) * 3 + load(bias)),
+        Map(tensor(2), load(tensor(0))),
+        Map(tensor(4096 + 2000, 2), load(tensor(0, 2)) + load(tensor(80, -1))),
+        Map(tensor(2000), expr.lookup(table, load(tensor(0)) >> 8)),
+        *copy(matrix, tensor(0)),
+    ]
+    assert_same(planner, ops, local.data)
+
+
+def test_folds(planner):
+    rng = np.random.default_rng(0)
+    image, weights = values(rng, I8, (2, 5, 9, 40)), host_view(values(rng, I8, (9, 5, 1, 1)))
+    result = np.zeros((2, 5, 5, 20), np.int32)
+    window = Window(size=(9, 40), kernel=(3, 3), stride=(2, 2), before=(1, 1))
+    maps, taps = windows(host_view(image), window, result.shape, pad=scalar(3))
+    largest = expr.fold(expr.maximum, -128, taps)
+    total = expr.fold(lambda total, x, w: total + (x - largest) * w, scalar(5), taps, weights)
+    assert_same(planner, [*maps, Map(host_view(result), total)], result)
+
+
+RULES = {
+    "int8": (IntegerSum(), I8, 4),
+    "int32": (IntegerSum(), I32, 1),
+    "alternating": (AlternatingSum(), F32, 1),
+    "f16 groups": (GroupedSum(group=16, garbles_tiny_products=True), F16, 16),
+    "bf16 groups": (GroupedSum(), BF16, 32),
+    "truncating": (TruncatingSum(), BF16, 35),
+}
+WINDOWS = [
+    (Window(size=(7, 7), kernel=(3, 3), before=(1, 1)), (2, 37, 7, 7)),
+    (Window(size=(9, 70), kernel=(2, 3), stride=(2, 3), dilation=(2, 1), before=(0, 2)), (1, 5, 4, 25)),
+    (Window(size=(3, 4), kernel=(2, 9), before=(1, 1), insert=(1, 1), insert_last=(0, 1)), (1, 1, 6, 2)),
+]
+
+
+def factors(rng, dtype, shape, scale):
+    if not dtype.is_float:
+        return values(rng, dtype, shape)
+    sizes = scale * 2.0 ** rng.integers(-8, 3, shape) * (rng.random(shape) < 0.8)
+    with np.errstate(over="ignore"):
+        return (rng.standard_normal(shape) * sizes).astype(dtype.numpy)
+
+
+@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize(("window", "shape"), WINDOWS)
+def test_convolutions(planner, name, window, shape):
+    rule, dtype, block = RULES[name]
+    rng = np.random.default_rng(0)
+    # Ordinary products; those around the smallest normal; and those that overflow.
+    for scale in ([1, 2.0**-19, 2.0**14] if dtype is F16 else [1, 2.0**-58, 2.0**63])[
+        : 1 + 2 * dtype.is_float
+    ]:
+        image = factors(rng, dtype, (shape[0], 35, *window.size), scale)
+        weights = factors(rng, dtype, (shape[1], 35, *window.kernel), scale)
+        pad = factors(rng, dtype, (35, 1, 1), scale)
+        result = factors(rng, F32 if dtype.is_float else I32, shape, min(scale, 1) ** 2)
+        op = Convolve(
+            result=host_view(result),
+            image=load(host_view(image)),
+            weights=load(host_view(weights)),
+            channels=35,
+            window=window,
+            rule=rule,
+            block=block,
+            pad=load(host_view(pad)),
+            inserted=1,
+            initial=(load(host_view(result)),),
+        )
+        assert_same(planner, [op], result)
+
+
+def test_a_product_may_overwrite_its_own_factors(planner):
+    square = values(np.random.default_rng(0), I8, (70, 70))
+    view = host_view(square)
+    op = matmul(view, load(view), load(view), 70, finish=lambda total: total >> 7)
+    assert_same(planner, [op], square)
