@@ -11,6 +11,8 @@ from tpuhal.formats.cvimodel.attributes import encode_attributes
 
 Table = dict[str, Any]
 
+_TIU_END, _TDMA_END = 0b10010, 0b11100  # the end and interrupt bits, on CV182x and later
+
 ATTRIBUTES = {"axis": 1, "scale": 0.5, "exact": True, "to": "INT8", "sizes": (1, 2), "means": (0.25, 2.0)}
 
 
@@ -134,9 +136,9 @@ def cvimodel_with_every_field() -> bytes:
         {"type": 1, "in_tensors": ["m", "table"], "out_tensors": ["y"], "cpu_routine": layer},
     ]
     body = {"input_tensors": ["x"], "output_tensors": ["y"], "tensor_map": tensors, "routines": routines}
-    tiu = bytes(byte & 0x0F if byte % 16 == 15 else byte for byte in range(112))
+    tiu = bytes(byte & 0x0F if byte % 16 == 15 else byte | _TIU_END for byte in range(112))
     commands = (
-        struct.pack("<BBB5x", 0xA7, 112, 0) + tiu + (struct.pack("<BBB5x", 0xA7, 64, 2) + b"d" * 64) * 2
+        struct.pack("<BBB5x", 0xA7, 112, 0) + tiu + (struct.pack("<BBB5x", 0xA7, 64, 2) + b"\xff" * 64) * 2
     )
     hints = {
         "color": "RGB",
@@ -185,6 +187,10 @@ def as_dmabuf(data: bytes) -> bytes:
     return edit_cvimodel(data, edit)
 
 
+def _flagged(descriptor: bytes, at: int, flags: int) -> bytes:
+    return descriptor[:at] + bytes([descriptor[at] | flags]) + descriptor[at + 1 :]
+
+
 def _dmabuf(frames: bytes) -> bytes:
     tiu, tdma = [], []
     while frames:
@@ -195,6 +201,9 @@ def _dmabuf(frames: bytes) -> bytes:
         else:
             tdma.append(body)
         frames = frames[8 + len(body) :]
+    if tiu:
+        tiu[-1] = _flagged(tiu[-1], 96, _TIU_END)
+    tdma[-1] = _flagged(tdma[-1], 0, _TDMA_END)
     head = b"".join(tiu).rjust(512 + 112 * len(tiu), b"\0") + bytes(128 + -112 * len(tiu) % 256)
     header = struct.pack("<HHII", 0xB5B5, 0x1822, len(head) + 64 * len(tdma), 1).ljust(128, b"\0")
     segment = struct.pack("<5I", 0, len(tiu), len(tdma), 512, len(head))
