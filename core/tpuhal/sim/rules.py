@@ -126,7 +126,7 @@ def narrow(x: Expr, dtype: DType, rounding: Rounding = Rounding.HALF_EVEN, *, na
 
 
 def round_float(x: Expr, dtype: DType) -> Expr:
-    """An f32 rounded to the nearest f16 or bf16, still as an f32. A NaN must come from that type's arithmetic."""
+    """An f32 rounded to the nearest f16 or bf16, still as an f32. A NaN's low 16 bits must be zero."""
     if dtype is DType.F16:
         return widen(Expr("narrow", "int", (x,), DType.U16.range), dtype)
     raw = bits(x)

@@ -110,23 +110,28 @@ def _bit_search(case: Bm168xCase) -> _Operation:
 def _operand(
     case: Bm168xCase, name: str, dtype: DType, shape: Shape, lane: int, *, aligned: bool
 ) -> tuple[Tensor, Fields]:
-    """Aligned, compact, one element per lane, or with strides of its own, of which a source's may be 0."""
+    """Aligned, compact, one element per lane, or with strides of its own, some of which may be 0."""
     layout = 0 if aligned else case.pick(0, 0, 1, _STRIDED, _STRIDED, _STRIDED if name == "res0" else 2)
+    if dtype.bits < 8 and layout:
+        layout = _STRIDED
     strides: Strides | Packing = (Packing.ALIGNED, Packing.COMPACT, (0, 1, 0, 0), (0, 0, 0, 0))[layout]
     if layout == _STRIDED:
-        n, c, h, w = (0 if name != "res0" and case.chance(0.2) else s for s in case.strides(shape, lane))
-        strides = n, c, h, w
+        n, c, h, w = (
+            0 if case.chance(0.03 if name == "res0" else 0.2) else s for s in case.strides(shape, lane)
+        )
+        strides = (n, c, h, w) if dtype.bits >= 8 else (2 * n, 2 * c, 2 * h, 1)
     tensor = case.local(dtype, shape, strides, lane=lane, align=dtype.itemsize if layout else None)
     fields = {f"{name}_addr": tensor.address, f"{name}_str": layout}
     return tensor, fields | (tensor.stride_fields(name) if layout == _STRIDED else {})
 
 
 def _final_shift(case: Bm168xCase, channels: int, lane: int) -> Fields:
-    low, high = case.pick((-4, 4), (-16, 0), (-63, 31))
-    fields = {"tsk_opd_num": 3, "opd2_n_str": case.between(0, 6), **typed("opd2", DType.I8)}
+    low, high = case.pick((-4, 4), (-16, 0), (-63, 31), (30, 31))
+    dtype = case.pick(DType.I8, DType.I8, DType.I16, DType.I32)
+    fields = {"tsk_opd_num": 3, "opd2_n_str": case.between(0, 6), **typed("opd2", dtype)}
     if case.chance():
-        return {**fields, "opd2_const": 1, "opd2_addr": case.between(low, high) & 0xFF}
-    amounts = per_channel(case, DType.I8, channels, lane)
+        return {**fields, "opd2_const": 1, "opd2_addr": case.between(low, high) & (1 << dtype.bits) - 1}
+    amounts = per_channel(case, dtype, channels, lane)
     amounts.fill(case.integers(low, high, amounts.shape))
     return {**fields, "opd2_addr": amounts.address}
 
@@ -135,7 +140,8 @@ def _elementwise(choose: Callable[[Bm168xCase], _Operation], case: Bm168xCase) -
     operation, shape, lane = choose(case), case.shape(), case.lane()
     if case.name == "arith.copy_mb":
         shape = (4, *shape[1:])
-    nibbles = min(dtype.bits for dtype in (*operation.operands, operation.result)) < 8
+    strided_nibbles = case.name == "arith.copy"
+    nibbles = min(dtype.bits for dtype in (*operation.operands, operation.result)) < 8 and not strided_nibbles
     _, fields = _operand(case, "res0", operation.result, shape, lane, aligned=nibbles)
     fields |= {"tsk_opd_num": len(operation.operands), "res0_prec": precision_of(operation.result)}
     for name, dtype, limits in zip(
@@ -146,23 +152,23 @@ def _elementwise(choose: Callable[[Bm168xCase], _Operation], case: Bm168xCase) -
             fields |= constant(case, name, dtype)
             fields |= {f"{name}_addr": case.between(*limits) & (1 << dtype.bits) - 1} if limits else {}
             continue
-        tensor, placed = _operand(case, name, dtype, shape, lane, aligned=dtype.bits < 8)
+        tensor, placed = _operand(
+            case, name, dtype, shape, lane, aligned=dtype.bits < 8 and not strided_nibbles
+        )
         fields |= placed
         if limits:
             elements = tensor.block.data.view(dtype.numpy)
             elements[:] = case.integers(*limits, elements.shape)
-        elif dtype.bits >= operation.result.bits and not placed[f"{name}_str"] and case.chance(0.1):
-            fields |= {"res0_addr": tensor.address, "res0_str": 0}
+        elif dtype.bits >= operation.result.bits and not placed[f"{name}_str"] and case.chance(0.2):
+            # The result takes the operand's place, or overlaps it from a little further on.
+            fields |= {"res0_addr": tensor.address + case.pick(0, case.chip.vector_bytes), "res0_str": 0}
     if operation.shifted and case.chance(0.7):
         fields |= _final_shift(case, shape[1], lane)
     case.emit(**shaped(shape), **{**fields, **operation.fields})
 
 
 def _correlation(choose: Callable[[Bm168xCase], _Operation], case: Bm168xCase) -> None:
-    while True:
-        operation = choose(case)
-        if min(dtype.bits for dtype in (*operation.operands, operation.result)) >= 8:
-            break
+    operation = choose(case)
     (first, second), lane = operation.operands, case.lane()
     rows, width = case.pick((case.between(1, 3), case.between(1, 6)), (case.chip.lanes + 1, 1))
     last, channels, columns = case.between(1, width), case.channels(), case.between(1, 20)
@@ -173,7 +179,11 @@ def _correlation(choose: Callable[[Bm168xCase], _Operation], case: Bm168xCase) -
         opd0_addr=case.local(first, (1, rows, 1, width), lane=case.lane()).address,
         opd1_addr=case.local(second, (1, channels, 1, columns), lane=lane).address,
         res0_prec=precision_of(operation.result),
-        **{"res0_c": channels, "res0_w": columns, "opd0_c": rows, "opd0_w": width, "opd1_w": last},
+        res0_c=channels,
+        res0_w=columns,
+        opd0_c=rows,
+        opd0_w=width,
+        opd1_w=last,
         **typed("opd0", first),
         **typed("opd1", second),
         **fields,

@@ -65,8 +65,7 @@ def _linear(case: Bm168xCase) -> None:
             fields |= constant(case, name, dtype)
         else:
             fields[f"{name}_addr"] = per_channel(case, dtype, source.shape[1], source.lane).address
-    precision = precision_of(dtype)
-    case.emit(long={"opd0_prec": precision}, res0_prec=precision, **shaped(source.shape), **fields)
+    case.emit(res0_prec=precision_of(dtype), **shaped(source.shape), **fields)
 
 
 GENERATORS = {

@@ -1,5 +1,6 @@
 """Transposes, broadcasts, gathers, scatters and compaction within local memory."""
 
+import attrs
 import numpy as np
 
 from fuzz_commands.bm168x.case import Bm168xCase, Tensor
@@ -11,18 +12,10 @@ _SHARED_BY_CHANNELS = 4
 
 
 def _emit(case: Bm168xCase, result: Tensor, source: Tensor, **fields: int) -> None:
-    operands = {
-        "res0_addr": result.address,
-        "opd0_addr": source.address,
-        "res0_prec": precision_of(result.dtype),
-    }
-    source_type = {"opd0_prec": precision_of(source.dtype)}
-    in_short_form = case.name.startswith("sg.")
-    case.emit(
-        long=source_type,
-        **{**shaped(result.shape), **operands, **fields},
-        **(source_type if in_short_form else {}),
-    )
+    types = {"res0_prec": precision_of(result.dtype)}
+    if case.name.startswith("sg."):
+        types["opd0_prec"] = precision_of(source.dtype)
+    case.emit(res0_addr=result.address, opd0_addr=source.address, **shaped(result.shape), **types, **fields)
 
 
 def _transpose(case: Bm168xCase) -> None:
@@ -36,7 +29,8 @@ def _transpose(case: Bm168xCase) -> None:
 def _lane_copy(case: Bm168xCase) -> None:
     dtype, (n, c, h, w) = case.pick(*WHOLE_BYTES), case.shape()
     source = case.local(dtype, (n, c if case.name == "tsbc.l_copy" else 1, h, w), lane=case.lane())
-    _emit(case, case.local(dtype, (n, c, h, w), lane=case.lane()), source)
+    start = source.block.start if case.chance(0.3) else None
+    _emit(case, case.local(dtype, (n, c, h, w), lane=case.lane(), start=start), source)
 
 
 def _from_static(case: Bm168xCase) -> None:
@@ -100,7 +94,8 @@ def _own_indices(case: Bm168xCase) -> None:
     count, limit = (w, length) if "gather" in case.name else (length, w)
     indices = case.local(case.pick(DType.U8, DType.U16), (n, c, 1, count), lane=lane)
     fields |= _fill_indices(case, indices, limit, fields["opd3_const"])
-    result = case.local(dtype, (n, c, 1, w), lane=lane)
+    in_place = case.name == "sg.pe_s_gather_hzd" and dtype.bits <= indices.dtype.bits and case.chance(0.3)
+    result = attrs.evolve(indices, dtype=dtype) if in_place else case.local(dtype, (n, c, 1, w), lane=lane)
     _emit(case, result, source, opd0_w=length, opd1_c=c, opd1_w=count, **fields)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tpuhal.numerics import DType, Rounding
 from tpuhal.sim import Map, Op, View, host_view
-from tpuhal.sim.expr import Expr, load, maximum, minimum, scalar, select
+from tpuhal.sim.expr import Expr, load, maximum, minimum, scalar, select, wrap
 from tpuhal_bm168x.sim.operands import Lowering, Operation, constant
 from tpuhal_bm168x.sim.vector import cast_rules, float_rules, integer_rules
 from tpuhal_bm168x.sim.vector.compare import RELATIONS
@@ -74,20 +74,25 @@ def _float(rule: _FloatRule, x: _Operands) -> Expr:
     return rule(x.first, x.second, x.same_types("opd1", "res0"))
 
 
+def _final_shift(op: Operation) -> Expr:
+    """For each channel. Of a wider type, only the low byte counts."""
+    return wrap(per_channel(op, "opd2", op.type("opd2")), DType.I8)
+
+
 def _sum(combine: _IntegerRule, rule: _FloatRule | None, x: _Operands) -> Expr:
     """Add, subtract or multiply. With no float rule, it is the form that saturates."""
     if rule and x.type.is_float:
         return _float(rule, x)
     x.expect("opd0", "opd1", "res0", floats=False)
     value, signed = combine(x.first, x.second), x.either_signed or combine is operator.sub
-    amount, rounding = (
-        (per_channel(x.op, "opd2", DType.I8), x.rounding) if x.shifts else (scalar(0), Rounding.DOWN)
-    )
+    amount, rounding = (_final_shift(x.op), x.rounding) if x.shifts else (scalar(0), Rounding.DOWN)
     if rule:
         return integer_rules.shift(value, amount, rounding, unsigned=not signed)
-    return x.saturate(
-        integer_rules.scale_sum(x.op.chip, value, amount, rounding, unsigned=not signed), signed=signed
-    )
+    if combine is operator.mul:
+        value = integer_rules.scale_sum(x.op.chip, value, amount, rounding, unsigned=not signed)
+    else:
+        value = integer_rules.scale(x.op.chip, value, amount, rounding)
+    return x.saturate(value, signed=signed)
 
 
 def _extreme(choose: _IntegerRule, rule: _FloatRule, x: _Operands) -> Expr:
@@ -102,7 +107,8 @@ def _bitwise(combine: _IntegerRule, x: _Operands) -> Expr:
 
 
 def _invert(x: _Operands) -> Expr:
-    x.expect("opd0", "res0", floats=False)
+    x.same_types("res0")
+    x.expect("opd0", floats=False)
     return ~x.first
 
 
@@ -195,7 +201,7 @@ def _copy_to_banks(op: Operation) -> Iterator[Op]:
 
 
 def _correlation(rule: Callable[[_Operands], Expr], op: Operation) -> Iterator[Op]:
-    """The first vector lies opd0_w to a lane, but opd1_w in its last. Each of its elements gives one batch."""
+    """Each element of the first vector gives a batch. Its last lane holds opd1_w, and the others opd0_w."""
     width, last = op["opd0_w"], op["opd1_w"]
     require(0 < last <= width, f"the first vector's last lane holds {last} elements, and the others {width}")
     shape = (op["opd0_c"] - 1) * width + last, op["res0_c"], 1, op["res0_w"]
@@ -203,7 +209,8 @@ def _correlation(rule: Callable[[_Operands], Expr], op: Operation) -> Iterator[O
     def read(operand: str, dtype: DType) -> Expr:
         if operand == "opd1":
             return load(op.local(operand, word(dtype), (1, *shape[1:])))
-        return load(op.matrix(operand, word(dtype), 1, shape[0], width)[0, :, None, None, None])
+        vector = op.local(operand, word(dtype), (1, op["opd0_c"], 1, width))
+        return load(vector.merge(0, 3)[: shape[0], None, None, None])
 
     result = op.local("res0", op.type("res0"), shape)
     yield Map(result, rule(_Operands(op, read, result)))
@@ -251,7 +258,10 @@ _ELEMENTWISE: dict[str, Callable[[_Operands], Expr]] = {
     "get_first_one": partial(_first_bit, one=True),
     "get_first_zero": partial(_first_bit, one=False),
 }
-_CORRELATIONS = {**_SHARED, **{f"select_{relation}": partial(_select, relation) for relation in RELATIONS}}
+_CORRELATIONS: dict[str, Callable[[_Operands], Expr]] = {
+    **_SHARED,
+    **{f"select_{relation}": partial(_select, relation) for relation in RELATIONS},
+}
 
 LOWERINGS: dict[str, Lowering] = {
     **{f"arith.{name}": partial(_elementwise, rule) for name, rule in _ELEMENTWISE.items()},

@@ -178,7 +178,7 @@ def divide(chip: Bm168xChip, a: Expr, b: Expr, dtype: DType, iterations: int) ->
 
 
 def _rsqrt(chip: Bm168xChip, steps: Steps, raw: Expr, iterations: int) -> Expr:
-    """Newton's method from a guess made of x's bits. Only BM1688 looks out for zeros, negatives and infinity."""
+    """Newton's method from a guess made of x's bits. Only BM1688 checks for zeros, negatives and infinity."""
     dtype, x = steps.dtype, steps.value(raw)
     word = wrap(raw, DType.I32 if dtype is DType.F32 else DType.U16)
     half, y = steps.multiply(x, expression(0.5)), steps.value(_RSQRT_SEEDS[dtype] - (word >> 1))

@@ -76,7 +76,8 @@ def _rectangles(op: Operation) -> Iterator[Op]:
 
     def check() -> None:
         first, last = np.split(corners.read().astype(np.int64), 2, axis=1)
-        reached = np.minimum(np.add(first, (columns - 1, rows - 1)), last) * (first <= last).all(1)[:, None]
+        reached = np.minimum(np.add(first, (columns - 1, rows - 1)), last)
+        reached[(first > last).any(axis=1)] = 0
         check_indices(reached[:, 0], op["opd0_w"])
         check_indices(reached[:, 1], op["opd0_h"])
 
