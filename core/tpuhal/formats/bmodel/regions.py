@@ -57,7 +57,9 @@ def region_fields(stage: Stage, mode: AddressMode) -> dict[str, Any]:
     neurons = [region for region in stage.memory if region.kind is RegionKind.NEURONS]
     io = [region for region in stage.memory if region.kind is RegionKind.IO]
     if len(neurons) + len(io) < len(stage.memory) or any(region.aliases for region in neurons):
-        raise InputError("a bmodel's stage holds only NEURONS and IO regions, and its neurons have no aliases")
+        raise InputError(
+            "a bmodel's stage holds only NEURONS and IO regions, and its neurons have no aliases"
+        )
     if any(first.end != second.address for first, second in pairwise(neurons)):
         raise InputError("a bmodel's neuron regions must lie back to back")
     sizes = tuple(region.size for region in neurons) or (0,)
