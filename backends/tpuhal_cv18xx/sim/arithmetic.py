@@ -68,7 +68,7 @@ def look_up(op: Operation) -> Iterator[Op]:
     """The low byte of each element indexes the table in its own lane."""
     result, dtype = op.tensor("res0"), op.dtype("opd1")
     shape, strides = (1, result.shape[1], 1, 1, _TABLE_ENTRIES), (0, 0, 0, 0, dtype.itemsize)
-    tables = op.machine.view(op["opd1_addr"], dtype, shape, strides)
+    tables = op.machine.view(op.address("opd1"), dtype, shape, strides)
     yield Map(result, lookup(tables.raw, load(op.tensor("opd0", result.shape).raw) & _TABLE_ENTRIES - 1))
 
 

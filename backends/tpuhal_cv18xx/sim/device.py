@@ -39,9 +39,9 @@ class _Engine(SimulatedEngine, Cv18xxEngine):
 
 class Cv18xxSimulator(Device):
     def __init__(
-        self, variant: Variant, *, order: Order = "alternate", seed: int = 0, memory: int = DRAM_BYTES
+        self, variant: Variant, *, order: Order = "alternate", seed: int = 0, memory: int | None = None
     ) -> None:
-        shared = HostMemory(memory, base=variant.dram_start)
+        shared = HostMemory(DRAM_BYTES if memory is None else memory, base=variant.dram_start)
         self._local = LocalMemory(variant.lanes, LANE_BYTES)
         super().__init__(variant.chip, shared, _Engine(Machine(variant, shared, self._local), order, seed))
 

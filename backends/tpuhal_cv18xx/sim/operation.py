@@ -64,9 +64,14 @@ class Operation:
         """The type of an operand that takes one plane."""
         return DType.BF16 if self.is_float else DType.I8 if self[f"{operand}_sign"] else DType.U8
 
+    def address(self, operand: str) -> int:
+        """opd1 and opd2 hold only 16 bits of their addresses, and take the rest from the result's."""
+        high = self["res0_addr"] & ~0xFFFF if operand in ("opd1", "opd2") else 0
+        return high | self[f"{operand}_addr"]
+
     def planes(self, operand: str, count: int, shape: Shape | None = None) -> list[View]:
         """A wide element lies in several planes of the operand's own type, a `b` stride apart."""
-        shape, address, dtype = shape or self.shape(operand), self[f"{operand}_addr"], self.dtype(operand)
+        shape, address, dtype = shape or self.shape(operand), self.address(operand), self.dtype(operand)
         *strides, gap = self._strides(operand, address, shape, dtype.itemsize)
         return [self.machine.view(address + i * gap, dtype, shape, strides) for i in range(count)]
 

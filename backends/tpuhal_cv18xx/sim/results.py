@@ -58,7 +58,7 @@ def finish_channels(op: Operation, total: Expr) -> Expr:
     start = 4 * has_bias(op)
 
     def field(offset: int, dtype: DType) -> Expr:
-        return load(op.machine.view(op["opd2_addr"] + offset, dtype, channels, (0, start + 5, 0, 0)))
+        return load(op.machine.view(op.address("opd2") + offset, dtype, channels, (0, start + 5, 0, 0)))
 
     if start:
         total = wrap(total + field(0, DType.I32), DType.I32)

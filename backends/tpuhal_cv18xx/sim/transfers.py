@@ -8,6 +8,7 @@ from tpuhal import limits
 from tpuhal.errors import AccessError, CommandError
 from tpuhal.numerics import Array, DType
 from tpuhal.sim import Host, Map, Op, View, copy, global_view, host_view, scratch
+from tpuhal.sim.block_code import Coding
 from tpuhal.sim.expr import Expr, bits, load, scalar, to_float
 from tpuhal_cv18xx.isa.chips import LANE_BYTES
 from tpuhal_cv18xx.isa.instructions import LOAD, LOCAL, STORE
@@ -64,7 +65,7 @@ def compress(op: Operation) -> Iterator[Op]:
     target = end(op.command, "dst")
     room, _ = _stream_room(op, target)
     elements = scratch(target.shape, DType.integer(8 * target.itemsize, signed=False))
-    coding = compression.Coding(
+    coding = Coding(
         bf16=target.itemsize - 1,
         signed=op["cmprs_fmt"],
         bias0=op["compress_bias0"],
@@ -105,7 +106,7 @@ def _runs(local: View, other: View) -> list[tuple[View, View]]:
     """Pair up a local matrix's full runs of columns, and its short last one, with a plain matrix's."""
     if len(other.shape) != 2:
         return [(local, other)]
-    (rows, lanes, _, run), columns = local.shape, other.shape[1]
+    (_, lanes, _, run), columns = local.shape, other.shape[1]
     if lanes != -(-columns // run):
         raise CommandError(f"{columns} columns do not make {lanes} runs of {run}")
     full, rest = divmod(columns, run)

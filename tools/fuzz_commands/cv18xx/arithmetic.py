@@ -18,7 +18,7 @@ def _source(case: Cv18xxCase, name: str, dtype: DType, shape: Shape, planes: int
     fields = {**_tensor(case, dtype, shape, planes).operand(name), f"{name}_seg": planes == 1}
     fields |= {f"{name}_{axis}_str": 0 for axis in "nchw" if case.chance(0.1)}
     if case.chance(0.3 if name == "opd1" else 0.05):
-        bits = case.constant(dtype if dtype.is_float or planes == 1 and case.chance() else DType.I16)
+        bits = case.constant(dtype if dtype.is_float or (planes == 1 and case.chance()) else DType.I16)
         fields |= {f"{name}_const": 1, f"{name}_addr": bits}
     return fields
 
@@ -88,7 +88,7 @@ def _shift(case: Cv18xxCase) -> None:
 def _lookup(case: Cv18xxCase) -> None:
     shape, dtype = case.shape(), case.pick(DType.U8, DType.BF16)
     rows = (32, 8) if dtype.is_float else (16, 16)
-    table = case.local(dtype, (1, case.variant.lanes, *rows), lane=0)
+    table = case.local(dtype, (1, case.variant.lanes, *rows))
     floats = dict.fromkeys(("opd_typ", "res0_sign", "opd0_sign", "opd2_seg"), 1) if dtype.is_float else {}
     case.emit(
         **case.local(dtype, shape).operand("opd0"),

@@ -26,7 +26,7 @@ class Tensor:
     def operand(self, name: str) -> dict[str, int]:
         """The fields of a TIU operand."""
         fields = {
-            "addr": self.address,
+            "addr": self.address & 0xFFFF if name in ("opd1", "opd2") else self.address,
             "str": self.packing,
             **dict(zip("nchw", self.shape, strict=True)),
         }
@@ -40,12 +40,12 @@ class Tensor:
 
 
 class Cv18xxCase(Case):
-    """Tensors start on `lane` unless they are told otherwise. opd1 and opd2 can only name lanes 0 and 1."""
+    """Tensors start on `lane` unless they are told otherwise."""
 
     def __init__(self, variant: Variant, name: str, seed: int) -> None:
         super().__init__(name, seed, {"global": (1, GLOBAL_BYTES), "local": (variant.lanes, LANE_BYTES)})
         self.variant = variant
-        self.lane = self.pick(0, 0, 1)
+        self.lane = self.any_lane()
 
     def any_lane(self) -> int:
         return self.pick(0, 0, self.variant.lanes - 1, self.rng.randrange(self.variant.lanes))

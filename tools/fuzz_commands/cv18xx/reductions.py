@@ -69,7 +69,7 @@ def _channel_finish(case: Cv18xxCase, dtype: DType, channels: int, bias: DType |
         offset = case.pick(case.between(-9999, 9999), case.constant(DType.I32)) & 0xFFFFFFFF
         record = offset | results.multiplier(case) << 32 | results.multiplier_shift(case) << 64
         entries[lane, row] = list(record.to_bytes(9, "little")[-size:])
-    place = {"opd2_addr": table.address, "opd2_c": channels, "opd2_str": Packing.PER_CHANNEL}
+    place = {"opd2_addr": table.address & 0xFFFF, "opd2_c": channels, "opd2_str": Packing.PER_CHANNEL}
     return fields | place | {"chl_quan": 1, "opd2_seg": 1, "opd2_sign": bias is None or bias.is_signed}
 
 
@@ -107,7 +107,7 @@ def _depthwise(case: Cv18xxCase) -> None:
     fields |= _weights(case, signed, (1, channels, *kernel), Packing.ALIGNED)
     fields |= case.local(dtype, (n, channels, *image), Packing.EXPLICIT).operand("opd0")
     fields |= case.local(result_type, (n, channels, *size), Packing.EXPLICIT).operand("res0")
-    case.emit(**fields | {"shift_typ": 1}, **_pipelining(case))
+    case.emit(**fields | {"shift_typ": 1, "rshift_typ": 1}, **_pipelining(case))
 
 
 def _pool(case: Cv18xxCase) -> None:
@@ -154,7 +154,7 @@ def _matrix_product(case: Cv18xxCase) -> None:
 def _channel_sum(case: Cv18xxCase) -> None:
     dtype, shape, planes = case.integer_type(), case.shape(), case.pick(1, 2)
     case.emit(
-        **case.local(dtype, shape, case.pick(Packing.ALIGNED, Packing.EXPLICIT)).operand("opd0"),
+        **case.local(dtype, shape).operand("opd0"),
         **case.local(dtype, (1, shape[1], 1, 1), Packing.COMPACT, planes=planes).operand("res0"),
         **results.result_type(case, dtype, may_relu=False)[1],
         **results.shift(case),

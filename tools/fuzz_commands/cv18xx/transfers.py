@@ -10,6 +10,7 @@ from fuzz_commands.case import Block
 from fuzz_commands.cv18xx.case import Cv18xxCase
 from fuzz_commands.values import Style
 from tpuhal.numerics import DType
+from tpuhal.sim.block_code import Coding
 from tpuhal_cv18xx.isa.chips import LANE_BYTES
 from tpuhal_cv18xx.isa.tensors import Packing, Shape
 from tpuhal_cv18xx.sim import compression
@@ -190,12 +191,12 @@ def _compressed(case: Cv18xxCase) -> None:
     _emit(case, (dtype,), fields | {"cmprs_fmt": coding.signed})
 
 
-def _coding(case: Cv18xxCase, dtype: DType) -> compression.Coding:
+def _coding(case: Cv18xxCase, dtype: DType) -> Coding:
     if dtype.is_float:
         centre = case.pick(127, case.between(120, 135), case.between(0, 255))
-        return compression.Coding(bf16=1, bias0=centre, zero_guard=case.flag())
+        return Coding(bf16=1, bias0=centre, zero_guard=case.flag())
     biases = [case.pick(0, 0, 1, case.between(0, 127)) for _ in range(2)]
-    return compression.Coding(signed=dtype.is_signed, bias0=biases[0], bias1=biases[1])
+    return Coding(signed=dtype.is_signed, bias0=biases[0], bias1=biases[1])
 
 
 def _compressible(case: Cv18xxCase, dtype: DType, count: int) -> np.ndarray:
