@@ -4,10 +4,11 @@ import pytest
 import tpuhal
 
 
-@pytest.fixture(params=graphs.CHIPS)
-def chip(request):
-    """Each chip that has recorded models."""
-    return request.param
+@pytest.fixture
+def chip(backend):
+    if backend.chip not in graphs.CHIPS or not backend.simulated:
+        pytest.skip("there are no recorded models for this backend")
+    return backend.chip
 
 
 @pytest.fixture

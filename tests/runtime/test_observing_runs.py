@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from graphs import add_file, add_then_cpu_file, cpu_layers, numbers
+from attrs import evolve
+from graphs import add_file, add_then_cpu_file, cpu_layers, first_stage, numbers, with_stages, written
 
 import tpuhal
 from tpuhal.hal import Observer
@@ -75,3 +76,10 @@ def test_an_observer_of_subnets_does_not_make_the_engine_step(chip, monkeypatch)
 def test_wrong_observers_are_refused(observers):
     with tpuhal.load(add_file("bm1684x")) as model, pytest.raises(tpuhal.InputError, match="Observer"):
         model.run([A, B], observers=observers)
+
+
+def test_a_loaded_stage_offers_the_compilers_stored_profile():
+    file = add_file("bm1684x")
+    stored = written(with_stages(file, evolve(first_stage(file), profile=b"[bmprofile] start")))
+    with tpuhal.load(stored) as model:
+        assert bytes(model.stages()[0].profile) == b"[bmprofile] start"

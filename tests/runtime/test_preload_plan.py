@@ -6,9 +6,12 @@ from graphs import add_file, first_stage, fixture, numbers
 import recorded
 import tpuhal
 from tpuhal.formats import Region, RegionKind, Tensor, Weights
-from tpuhal.isa import Command
+from tpuhal.isa import AddressUse, Command
+from tpuhal.numerics import DType
+from tpuhal.runtime.regions import regions_to_allocate
 
 A = numbers(0)
+NEIGHBOUR = Region(RegionKind.PRIVATE, 1 << 20, 64)
 
 
 def test_the_plan_lists_every_address_of_every_command_and_tensor(chip):
@@ -78,3 +81,23 @@ def test_a_command_that_writes_among_the_weights_is_refused(chip):
 def test_a_tensor_outside_every_region_is_named(chip):
     stage = graphs.renamed_add(chip, {}, {"address": 1 << 50}, {})
     assert "tensor 'b': address 0x4000000000000 lies in none of the stage's regions" in refusal(chip, stage)
+
+
+def room_for(region, *commands):
+    stage = graphs.copy_stage(Tensor(name="x", dtype=DType.U8, shape=(1,)), neurons=(region, NEIGHBOUR))
+    uses = [[AddressUse("address", address, size=size) for address, size in command] for command in commands]
+    return next(r.size for r in regions_to_allocate(stage, uses) if r.address == region.address)
+
+
+def test_an_io_region_grows_within_its_last_page_only():
+    io = Region(RegionKind.IO, 0, 1920)
+    assert room_for(io, [(12, 2036)]) == 2048
+    assert room_for(io, [(12, 4096)]) == 1920
+
+
+def test_neurons_grow_only_for_a_copy_within_them_and_never_into_another_region():
+    neurons = Region(RegionKind.NEURONS, 0, 1000)
+    assert room_for(neurons, [(0, 90_000), (500, 90_000)]) == 90_500
+    assert room_for(neurons, [(500, 90_000)]) == 1000
+    assert room_for(neurons, [(NEIGHBOUR.address, 8), (500, 90_000)]) == 1000
+    assert room_for(neurons, [(0, 1 << 21), (500, 1 << 21)]) == 1000

@@ -6,14 +6,30 @@ from typing import Any
 from tpuhal.errors import Error, UnsupportedError
 from tpuhal.formats import CpuSubnet, DynamicSubnet, MergeSubnet, StaticSubnet, SwitchSubnet
 from tpuhal.hal import Buffer, Executable
-from tpuhal.isa import Program
-from tpuhal.runtime.plan import Relocations
+from tpuhal.isa import Command, Program
+from tpuhal.runtime.plan import PreloadPlan
 from tpuhal.runtime.site import name_place
 from tpuhal.runtime.steps import CpuStep, DynamicStep, MergeStep, Setting, StaticStep, Step, SwitchStep
 
+CommandsBySlot = dict[int, dict[int, list[Command]]]
+
+
+def commands_by_slot(plan: PreloadPlan) -> CommandsBySlot:
+    """By subnet, then by slot, the commands to convert again when that slot's buffer moves.
+
+    A slot is something that gets a buffer: first the plan's movable tensors, then its regions.
+    """
+    commands: CommandsBySlot = {}
+    for entry in plan.entries:
+        if isinstance(entry.user, Command) and entry.subnet is not None:
+            in_tensor = (n for n, tensor in enumerate(plan.movable.values()) if entry.overlaps(tensor))
+            slot = next(in_tensor, len(plan.movable) + plan.regions.index(entry.region))
+            commands.setdefault(entry.subnet, {}).setdefault(slot, []).append(entry.user)
+    return commands
+
 
 class Placement:
-    """`slots` holds the buffer of each of the plan's slots. What has not moved since `earlier` is kept.
+    """`slots` holds the buffer of each slot. What has not moved since `earlier` is kept.
 
     `failures` holds an error for each subnet that cannot run; `steps` is complete only without any.
     """
@@ -21,7 +37,7 @@ class Placement:
     def __init__(
         self,
         setting: Setting,
-        relocations: Relocations,
+        commands: CommandsBySlot,
         slots: Sequence[Buffer | None],
         earlier: "Placement | None",
     ) -> None:
@@ -34,7 +50,7 @@ class Placement:
         self._executables: dict[int, Executable] = {}
         for index in range(len(setting.stage.subnets)):
             try:
-                self.steps.append(self._step(index, relocations, earlier))
+                self.steps.append(self._step(index, commands, earlier))
             except Error as error:
                 name_place(error, f"subnet {index}")
                 self.failures.append(error)
@@ -47,10 +63,10 @@ class Placement:
     def close(self) -> None:
         self.setting.resources.close()
 
-    def _step(self, index: int, relocations: Relocations, earlier: "Placement | None") -> Step[Any]:
+    def _step(self, index: int, commands: CommandsBySlot, earlier: "Placement | None") -> Step[Any]:
         match subnet := self.setting.stage.subnets[index]:
             case StaticSubnet():
-                self._executables[index] = self._prepare(index, subnet.program, relocations, earlier)
+                self._executables[index] = self._prepare(index, subnet.program, commands, earlier)
                 return StaticStep(subnet, self.setting, self._executables[index])
             case DynamicSubnet():
                 return DynamicStep(subnet, self.setting)
@@ -63,16 +79,16 @@ class Placement:
         raise UnsupportedError(f"a {type(subnet).__name__} is no kind of subnet that can run")
 
     def _prepare(
-        self, index: int, compiled: Program, relocations: Relocations, earlier: "Placement | None"
+        self, index: int, compiled: Program, commands: CommandsBySlot, earlier: "Placement | None"
     ) -> Executable:
         engine = self.setting.module.device.engine
         previous = earlier._executables[index] if earlier else None
         program = previous.program if previous else compiled
         moved = {
             (command.stream, command.offset): command
-            for slot, commands in relocations.commands[index].items()
+            for slot, users in commands.get(index, {}).items()
             if earlier is None or earlier._slots[slot] != self._slots[slot]
-            for command in commands
+            for command in users
         }
         cores = self.setting.cores[: program.cores]
         if previous and previous.cores == cores and not moved:

@@ -1,17 +1,17 @@
 """The preload plan: every address that a stage uses, as a checked place in one of its regions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
-from tpuhal.errors import AccessError, Error, FormatError, UnsupportedError
+from tpuhal.errors import AccessError, FormatError, UnsupportedError
 from tpuhal.formats import DynamicSubnet, Region, RegionKind, Stage, StaticSubnet, StoreMode, Tensor
 from tpuhal.hal import CommandEngine, Device, DeviceTensor
-from tpuhal.isa import Command
+from tpuhal.hal.engine import naming
+from tpuhal.isa import AddressUse, Command, Program
 from tpuhal.runtime.arguments import interleave
-from tpuhal.runtime.site import name_place
-
-_PAGE = 4096
+from tpuhal.runtime.regions import locate, regions_to_allocate
+from tpuhal.runtime.site import naming_place
 
 
 @attrs.frozen(kw_only=True)
@@ -38,13 +38,25 @@ class PlanEntry:
     def address(self) -> int:
         return self.region.address + self.offset
 
+    def overlaps(self, other: "PlanEntry") -> bool:
+        return (
+            self.region is other.region
+            and self.offset < other.offset + (other.size or 1)
+            and other.offset < self.offset + (self.size or 1)
+        )
+
 
 @attrs.frozen(kw_only=True)
 class PreloadPlan:
-    """What a stage needs from a device. `regions` each take a buffer, and `tasks` counts the commands."""
+    """What a stage needs from a device. `regions` each take a buffer, and `tasks` counts the commands.
+
+    `movable` holds the inputs and outputs that commands can use in a caller's buffer, with no copy. They are
+    keyed by position, the inputs first.
+    """
 
     entries: tuple[PlanEntry, ...] = attrs.field(repr=False)
     regions: tuple[Region, ...]
+    movable: Mapping[int, PlanEntry] = attrs.field(repr=False, hash=False)
     tasks: int
     cores: int
 
@@ -57,92 +69,36 @@ class PreloadPlan:
         return sum(region.size for region in self.regions) - self.weight_bytes
 
 
-@attrs.frozen(kw_only=True)
-class Relocations:
-    """What a launch needs of a plan, to convert again only the commands whose buffers moved.
-
-    A slot is something that gets a buffer: first the `movable` tensors, then the plan's regions. A user's
-    buffer may stand in for a movable tensor; they are keyed by position, the inputs first.
-    `commands` are by subnet, then by slot.
-    """
-
-    movable: dict[int, PlanEntry]
-    commands: dict[int, dict[int, list[Command]]]
-
-
-def make_plan(stage: Stage, device: Device, *, resident_weights: bool) -> tuple[PreloadPlan, Relocations]:
-    regions = _own_regions(stage)
-    entries = [*_tensor_entries(stage.inputs, stage.outputs, None, regions, stage.dynamic)]
-    tasks = 0
-    for index, subnet in enumerate(stage.subnets):
-        try:
-            dynamic = isinstance(subnet, DynamicSubnet)
-            entries += _tensor_entries(subnet.inputs, subnet.outputs, index, regions, dynamic)
-            if isinstance(subnet, StaticSubnet):
-                commands = device.engine.decode(subnet.program)
-                tasks += len(commands)
-                entries += _command_entries(commands, index, regions, device.engine)
-        except Error as error:
-            name_place(error, f"subnet {index}")
-            raise
-
-    programs = {
-        n: subnet.program for n, subnet in enumerate(stage.subnets) if isinstance(subnet, StaticSubnet)
-    }
-    cores = max([1, stage.cores, *(program.cores for program in programs.values())])
+def make_plan(stage: Stage, device: Device, *, resident_weights: bool) -> PreloadPlan:
+    static = {n: subnet for n, subnet in enumerate(stage.subnets) if isinstance(subnet, StaticSubnet)}
+    cores = max([1, stage.cores, *(subnet.program.cores for subnet in static.values())])
     if cores > device.chip.cores:
         raise UnsupportedError(f"it needs {cores:,} cores, and {device.chip.name} has {device.chip.cores}")
 
+    decoded: dict[int, list[tuple[Command, Sequence[AddressUse]]]] = {}
+    for index, subnet in static.items():
+        with naming_place(f"subnet {index}"):
+            decoded[index] = list(_decode(subnet.program, device.engine))
+    regions = regions_to_allocate(stage, [uses for pairs in decoded.values() for _, uses in pairs if uses])
+
+    entries = list(_tensor_entries(stage.inputs, stage.outputs, None, regions, stage.dynamic))
+    for index, part in enumerate(stage.subnets):
+        with naming_place(f"subnet {index}"):
+            dynamic = isinstance(part, DynamicSubnet)
+            entries += _tensor_entries(part.inputs, part.outputs, index, regions, dynamic)
+            entries += _command_entries(decoded.get(index, ()), index, regions)
+
     movable = _movable(stage, entries)
-    by_slot: dict[int, dict[int, list[Command]]] = {index: {} for index in programs}
     for position, entry in enumerate(entries):
-        slot = next((n for n, tensor in enumerate(movable.values()) if _overlap(entry, tensor)), None)
-        if slot is not None or (entry.kind is RegionKind.WEIGHTS and not resident_weights):
+        in_moving_weights = entry.kind is RegionKind.WEIGHTS and not resident_weights
+        if in_moving_weights or any(entry.overlaps(tensor) for tensor in movable.values()):
             entries[position] = attrs.evolve(entry, refresh=True)
-        if isinstance(entry.user, Command) and entry.subnet is not None:
-            slot = len(movable) + regions.index(entry.region) if slot is None else slot
-            by_slot[entry.subnet].setdefault(slot, []).append(entry.user)
-    return (
-        PreloadPlan(entries=tuple(entries), regions=regions, tasks=tasks, cores=cores),
-        Relocations(movable=movable, commands=by_slot),
-    )
+    tasks = sum(map(len, decoded.values()))
+    return PreloadPlan(entries=tuple(entries), regions=regions, movable=movable, tasks=tasks, cores=cores)
 
 
 def stored_bytes(tensor: Tensor) -> int:
     return DeviceTensor.size_of(tensor.dtype, tensor.shape, interleave=interleave(tensor))
-
-
-def allocated_bytes(region: Region) -> int:
-    """The driver allocates whole pages, and compiled commands do read past the end of an input."""
-    return -(-region.size // _PAGE) * _PAGE if region.kind is RegionKind.IO else region.size
-
-
-def _own_regions(stage: Stage) -> tuple[Region, ...]:
-    """The regions that need memory of their own, those for inputs and outputs first, since they win."""
-    others = [region for region in stage.regions if region.kind is not RegionKind.IO]
-    io = [
-        region
-        for region in stage.regions
-        if region.kind is RegionKind.IO
-        and not any(other.address <= region.address and region.end <= other.end for other in others)
-    ]
-    return (*io, *others)
-
-
-def _locate(regions: Sequence[Region], address: int, size: int) -> tuple[Region, int]:
-    for region in regions:
-        for start in (region.address, *region.aliases):
-            offset = address - start
-            if not 0 <= offset < region.size:
-                continue
-            if offset + size > allocated_bytes(region):
-                raise AccessError(
-                    f"{size:,} bytes at offset {offset:,} run past the end "
-                    f"of the {region.kind.value} region, which has {region.size:,}"
-                )
-            return region, offset
-    known = ", ".join(f"{region.kind.value} {region.address:#x} to {region.end:#x}" for region in regions)
-    raise AccessError(f"address {address:#x} lies in none of the stage's regions ({known})")
 
 
 def _tensor_entries(
@@ -153,19 +109,16 @@ def _tensor_entries(
     dynamic: bool,
 ) -> Iterator[PlanEntry]:
     for position, tensor in enumerate([*inputs, *outputs]):
-        try:
+        with naming_place(f"tensor {tensor.name!r}"):
             _check_store_mode(tensor, dynamic)
             size = stored_bytes(tensor)
             if tensor.address is None or not size:
                 continue
-            region, offset = _locate(regions, tensor.address, size)
+            region, offset = locate(regions, tensor.address, size)
             # The runtime writes a stage's inputs, and a subnet its outputs.
             writes = (position < len(inputs)) == (subnet is None)
             if writes and region.kind is RegionKind.WEIGHTS:
                 raise FormatError("it would be written among the weights")
-        except Error as error:
-            name_place(error, f"tensor {tensor.name!r}")
-            raise
         yield PlanEntry(user=tensor, subnet=subnet, region=region, offset=offset, size=size, writes=writes)
 
 
@@ -180,26 +133,25 @@ def _check_store_mode(tensor: Tensor, dynamic: bool) -> None:
         )
 
 
+def _decode(program: Program, engine: CommandEngine) -> Iterator[tuple[Command, Sequence[AddressUse]]]:
+    for command in engine.decode(program):
+        with naming(command):
+            uses = engine.addresses(command)
+        yield command, uses
+
+
 def _command_entries(
-    commands: Sequence[Command], subnet: int, regions: Sequence[Region], engine: CommandEngine
+    commands: Iterable[tuple[Command, Sequence[AddressUse]]], subnet: int, regions: Sequence[Region]
 ) -> Iterator[PlanEntry]:
-    for command in commands:
-        try:
-            for use in engine.addresses(command):
-                region, offset = _locate(regions, use.address, use.size)
+    for command, uses in commands:
+        for use in uses:
+            with naming(command):
+                region, offset = locate(regions, use.address, use.size)
                 if use.writes and region.kind is RegionKind.WEIGHTS:
                     raise AccessError(f"it writes to the weights, at offset {offset:,}")
-                yield PlanEntry(
-                    user=command,
-                    subnet=subnet,
-                    region=region,
-                    offset=offset,
-                    size=use.size,
-                    writes=use.writes,
-                )
-        except Error as error:
-            name_place(error, str(command))
-            raise
+            yield PlanEntry(
+                user=command, subnet=subnet, region=region, offset=offset, size=use.size, writes=use.writes
+            )
 
 
 def _movable(stage: Stage, entries: Sequence[PlanEntry]) -> dict[int, PlanEntry]:
@@ -216,15 +168,11 @@ def _movable(stage: Stage, entries: Sequence[PlanEntry]) -> dict[int, PlanEntry]
         own = next((entry for entry in entries if entry.user is tensor and entry.subnet is None), None)
         if own is None or not any(region.address <= own.address < region.end for region in io_regions):
             continue
-        others = [entry for entry in entries if entry is not own and _overlap(entry, own)]
+        others = [entry for entry in entries if entry is not own and entry.overlaps(own)]
         inside = all(entry.subnet is not None and _holds(own, entry) for entry in others)
         if inside and not (position < len(stage.inputs) and any(entry.writes for entry in others)):
             movable[position] = own
     return movable
-
-
-def _overlap(entry: PlanEntry, tensor: PlanEntry) -> bool:
-    return entry.address < tensor.address + tensor.size and tensor.address < entry.address + (entry.size or 1)
 
 
 def _holds(tensor: PlanEntry, entry: PlanEntry) -> bool:

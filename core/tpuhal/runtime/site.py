@@ -50,3 +50,12 @@ class Site:
 def name_place(error: Error, place: str) -> None:
     """Say where an error arose, before its message."""
     error.args = (f"{place}: {error}",)
+
+
+@contextmanager
+def naming_place(place: str) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        name_place(error, place)
+        raise

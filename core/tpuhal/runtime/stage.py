@@ -11,8 +11,8 @@ from tpuhal.formats import Stage
 from tpuhal.hal import Buffer, DeviceTensor
 from tpuhal.runtime.arguments import Request, Shape, conform, interleave
 from tpuhal.runtime.execution import Execution
-from tpuhal.runtime.placement import Placement
-from tpuhal.runtime.plan import PreloadPlan, Relocations, make_plan
+from tpuhal.runtime.placement import Placement, commands_by_slot
+from tpuhal.runtime.plan import PreloadPlan, make_plan
 from tpuhal.runtime.selection import choose_cores
 from tpuhal.runtime.shared_memory import holds
 from tpuhal.runtime.site import Site, name_place
@@ -23,6 +23,8 @@ _PLACEMENTS_KEPT = 8
 _STAND_IN_ALIGNMENT = 64
 
 _StandIns = tuple[Buffer | None, ...]
+_PlacementKey = tuple[tuple[int, ...], Buffer | None, _StandIns]
+"""The cores, the weights and the callers' buffers."""
 
 
 @attrs.frozen
@@ -43,7 +45,7 @@ class _Home:
     """A workspace, and its placements from the least to the most recently used."""
 
     workspace: Workspace
-    placements: dict[tuple[tuple[int, ...], Buffer | None, _StandIns], Placement] = attrs.field(factory=dict)
+    placements: dict[_PlacementKey, Placement] = attrs.field(factory=dict)
 
     def close(self) -> None:
         while self.placements:
@@ -56,11 +58,13 @@ class LoadedStage:
         self.site, self.net, self.number, self.stage = site, net, number, stage
         self._weights: Buffer | None = None
         self._homes: dict[frozenset[int], _Home] = {}
-        self._planned: tuple[PreloadPlan, Relocations] | Problem
+        self._planned: PreloadPlan | Problem
         try:
             self._planned = make_plan(stage, site.device, resident_weights=site.resident_weights)
         except Error as error:
             self._planned = self._problem(error)
+        else:
+            self._commands = commands_by_slot(self._planned)
 
     @property
     def planned(self) -> bool:
@@ -68,7 +72,9 @@ class LoadedStage:
 
     @property
     def plan(self) -> PreloadPlan:
-        return self._plans()[0]
+        if isinstance(self._planned, Problem):
+            raise self._planned.error(str(self._planned))
+        return self._planned
 
     def load(self, resources: ExitStack) -> None:
         """Take the memory that the stage keeps between launches, until `resources` closes."""
@@ -76,7 +82,7 @@ class LoadedStage:
             self._weights = self._borrow_weights(resources)
         resources.callback(self._unload)
         if self.site.share_neurons:
-            self._homes[frozenset()] = _Home(Workspace(self.site, self.stage, self.plan))
+            self._homes[frozenset()] = _Home(Workspace(self.site, self.plan))
 
     def execute(self, request: Request, shapes: Sequence[Shape]) -> list[Any]:
         request = conform(request, self.stage)
@@ -84,7 +90,7 @@ class LoadedStage:
             return Execution(self.net, self.number, placement, request).run(shapes, self.site.max_iterations)
 
     def preallocate(self, cores: Sequence[int] | None) -> None:
-        with self._placed(cores, (None,) * len(self._plans()[1].movable)):
+        with self._placed(cores, (None,) * len(self.plan.movable)):
             pass
 
     def problems(self) -> list[Problem]:
@@ -94,10 +100,10 @@ class LoadedStage:
         cores = tuple(range(self.plan.cores))
         with self.site.hold(cores), ExitStack() as resources:
             try:
-                home = _Home(Workspace(self.site, self.stage, self.plan))
+                home = _Home(Workspace(self.site, self.plan))
                 resources.callback(home.close)
                 weights = self._weights or self._borrow_weights(resources)
-                placement = self._place(home, cores, weights, (None,) * len(self._planned[1].movable))
+                placement = self._place(home, cores, weights, (None,) * len(self.plan.movable))
             except Error as error:
                 return [self._problem(error)]
             placement.close()
@@ -120,16 +126,11 @@ class LoadedStage:
     def _problem(self, error: Error) -> Problem:
         return Problem(self.net, self.number, type(error), str(error))
 
-    def _plans(self) -> tuple[PreloadPlan, Relocations]:
-        if isinstance(self._planned, Problem):
-            raise self._planned.error(str(self._planned))
-        return self._planned
-
     def _borrow_weights(self, resources: ExitStack) -> Buffer | None:
         weights = self.stage.weights
-        return (
-            resources.enter_context(self.site.shared.weights(weights)) if weights and weights.data else None
-        )
+        if weights is None or not weights.data:
+            return None
+        return resources.enter_context(self.site.shared.weights(weights))
 
     def _unload(self) -> None:
         while self._homes:
@@ -140,7 +141,7 @@ class LoadedStage:
         values = [*request.inputs, *request.destinations]
         tensors = self.stage.inputs + self.stage.outputs
         stand_ins: list[Buffer | None] = []
-        for position, entry in self._plans()[1].movable.items():
+        for position, entry in self.plan.movable.items():
             value = values[position]
             if (
                 isinstance(value, DeviceTensor)
@@ -171,13 +172,11 @@ class LoadedStage:
 
     def _home(self, key: frozenset[int], undo: ExitStack) -> _Home:
         if key not in self._homes:
-            self._homes[key] = _Home(Workspace(self.site, self.stage, self.plan))
+            self._homes[key] = _Home(Workspace(self.site, self.plan))
             undo.callback(lambda: self._homes.pop(key).close())
         return self._homes[key]
 
-    def _placement(
-        self, home: _Home, key: tuple[tuple[int, ...], Buffer | None, _StandIns], undo: ExitStack
-    ) -> Placement:
+    def _placement(self, home: _Home, key: _PlacementKey, undo: ExitStack) -> Placement:
         placements = home.placements
         placement = placements.pop(key, None)
         if placement is None:
@@ -195,8 +194,7 @@ class LoadedStage:
     def _place(
         self, home: _Home, cores: tuple[int, ...], weights: Buffer | None, stand_ins: _StandIns
     ) -> Placement:
-        relocations = self._plans()[1]
-        regions, slots = home.workspace.bind(weights, relocations.movable.values(), stand_ins)
+        regions, slots = home.workspace.bind(weights, stand_ins)
         setting = Setting(
             stage=self.stage,
             module=self.site.module,
@@ -206,7 +204,7 @@ class LoadedStage:
             resources=ExitStack(),
         )
         try:
-            return Placement(setting, relocations, slots, next(reversed(home.placements.values()), None))
+            return Placement(setting, self._commands, slots, next(reversed(home.placements.values()), None))
         except BaseException:
             setting.resources.close()
             raise

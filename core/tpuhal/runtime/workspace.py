@@ -1,13 +1,13 @@
 """The memory in which one stage runs on one set of cores."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 from tpuhal import limits
-from tpuhal.formats import Region, RegionKind, Stage, Tensor
+from tpuhal.formats import Region, RegionKind, Tensor
 from tpuhal.hal import AddressMap, Binding, Buffer, DeviceTensor, HostMemory
 from tpuhal.runtime.arguments import interleave
-from tpuhal.runtime.plan import PlanEntry, PreloadPlan, allocated_bytes, stored_bytes
+from tpuhal.runtime.plan import PreloadPlan, stored_bytes
 from tpuhal.runtime.shared_memory import release
 from tpuhal.runtime.site import Site
 
@@ -15,9 +15,8 @@ from tpuhal.runtime.site import Site
 class Workspace:
     """A buffer for each region but the weights, and host memory for tensors that have no address."""
 
-    def __init__(self, site: Site, stage: Stage, plan: PreloadPlan) -> None:
-        self._stage = stage
-        self._regions = plan.regions
+    def __init__(self, site: Site, plan: PreloadPlan) -> None:
+        self._plan = plan
         self._host = HostMemory(limits.TENSOR_BYTES)
         self._on_host: dict[str, Buffer] = {}
         self._buffers: list[Buffer | None] = []
@@ -30,20 +29,20 @@ class Workspace:
                     buffer = stack.enter_context(site.shared.neurons(pooled, region.size))[: region.size]
                     pooled += 1
                 elif region.kind is not RegionKind.WEIGHTS:
-                    buffer = site.device.memory.allocate(allocated_bytes(region))
+                    buffer = site.device.memory.allocate(region.size)
                     stack.callback(release, buffer)
                 self._buffers.append(buffer)
             self.close = stack.pop_all().close
 
     def bind(
-        self, weights: Buffer | None, movable: Iterable[PlanEntry], stand_ins: Sequence[Buffer | None]
+        self, weights: Buffer | None, stand_ins: Sequence[Buffer | None]
     ) -> tuple[AddressMap, list[Buffer | None]]:
         """The address map with users' buffers standing in for some tensors, and the buffer of each slot."""
         buffers = [weights if buffer is None else buffer for buffer in self._buffers]
         bindings: list[Binding] = []
-        for entry, buffer in zip(movable, stand_ins, strict=True):
+        for entry, buffer in zip(self._plan.movable.values(), stand_ins, strict=True):
             bindings += _bindings(entry.region, entry.offset, buffer)
-        for region, buffer in zip(self._regions, buffers, strict=True):
+        for region, buffer in zip(self._plan.regions, buffers, strict=True):
             bindings += _bindings(region, 0, buffer)
         return AddressMap(bindings), [*stand_ins, *buffers]
 
