@@ -56,6 +56,14 @@ class Steps:
         return rounded
 
 
+class _StepsWithoutUnderflow(Steps):
+    def multiply(self, a: Expr, b: Expr) -> Expr:
+        return self._round(a * b, a, b)
+
+    def _flush(self, x: Expr) -> Expr:
+        return x
+
+
 class _StepsKeepingNans(Steps):
     def _round(self, result: Expr, a: Expr, b: Expr) -> Expr:
         nan = select(is_nan(a), bits(a), select(is_nan(b), bits(b), _INVALID))
@@ -158,18 +166,31 @@ def normalize(x: Expr, dtype: DType) -> Expr:
 
 
 def rsqrt(chip: Bm168xChip, x: Expr, dtype: DType, iterations: int) -> Expr:
-    return calculate(lambda steps: _rsqrt(chip, steps, x, iterations), dtype)
+    """Newton's method from a guess made of x's bits."""
+    word = wrap(x, DType.I32 if dtype is DType.F32 else DType.U16)
+    guess = _RSQRT_SEEDS[dtype] - (word >> 1)
+
+    def refine(steps: Steps, value: Expr, y: Expr) -> Expr:
+        half = steps.multiply(value, expression(0.5))
+        for _ in range(iterations):
+            y = steps.multiply(y, steps.subtract(expression(1.5), steps.multiply(steps.multiply(half, y), y)))
+        return y
+
+    def refine_any(steps: Steps, value: Expr, y: Expr) -> Expr:
+        root = refine(steps, value, y)
+        return _with_special_roots(root, x, dtype) if chip.generation else root
+
+    plain, value = _StepsWithoutUnderflow(dtype), widen(x, dtype)
+    moderate = (value > 2.0**-120) & (value < 2.0**120)
+    usual = plain.bits(refine(plain, value, widen(guess, dtype)))
+    return rarely(~moderate, calculate(refine_any, dtype, x, guess), usual)
 
 
 def divide(chip: Bm168xChip, a: Expr, b: Expr, dtype: DType, iterations: int) -> Expr:
     """The chip has no divider: it multiplies by the square of 1 / sqrt(|b|)."""
     divisor, dividend = absolute(b, dtype), a ^ b & -_sign(dtype)
-
-    def formula(steps: Steps, numerator: Expr) -> Expr:
-        root = _rsqrt(chip, steps, divisor, iterations)
-        return steps.multiply(steps.multiply(root, root), numerator)
-
-    quotient = calculate(formula, dtype, dividend)
+    root = rsqrt(chip, divisor, dtype, iterations)
+    quotient = calculate(lambda steps, y, x: steps.multiply(steps.multiply(y, y), x), dtype, root, dividend)
     if not chip.generation:
         return quotient
     size = absolute(a, dtype)
@@ -177,18 +198,12 @@ def divide(chip: Bm168xChip, a: Expr, b: Expr, dtype: DType, iterations: int) ->
     return select(infinite, dividend & -_sign(dtype) | _infinity(dtype), quotient)
 
 
-def _rsqrt(chip: Bm168xChip, steps: Steps, raw: Expr, iterations: int) -> Expr:
-    """Newton's method from a guess made of x's bits. Only BM1688 checks for zeros, negatives and infinity."""
-    dtype, x = steps.dtype, steps.value(raw)
-    word = wrap(raw, DType.I32 if dtype is DType.F32 else DType.U16)
-    half, y = steps.multiply(x, expression(0.5)), steps.value(_RSQRT_SEEDS[dtype] - (word >> 1))
-    for _ in range(iterations):
-        y = steps.multiply(y, steps.subtract(expression(1.5), steps.multiply(steps.multiply(half, y), y)))
-    if not chip.generation:
-        return y
-    y = select(absolute(raw, dtype).equals(0), widen(raw | _infinity(dtype), dtype), y)
-    smallest_normal = widen(expression(1 << _FRACTION_BITS[dtype]), dtype)
-    return select(x > -smallest_normal, select(x.equals(float("inf")), 0.0, y), from_bits(_INVALID))
+def _with_special_roots(root: Expr, x: Expr, dtype: DType) -> Expr:
+    """BM1688's answers for zeros, infinity, NaNs and negative normal numbers."""
+    value, smallest_normal = widen(x, dtype), widen(expression(1 << _FRACTION_BITS[dtype]), dtype)
+    root = select(absolute(x, dtype).equals(0), widen(x | _infinity(dtype), dtype), root)
+    root = select(value.equals(float("inf")), 0.0, root)
+    return select(value > -smallest_normal, root, from_bits(_INVALID))
 
 
 def _sign(dtype: DType) -> int:
