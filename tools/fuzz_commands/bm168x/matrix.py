@@ -14,6 +14,7 @@ Place = Callable[[DType, int], Tensor]
 """Makes room for so many values of a type for each channel or column of the result."""
 
 _SAFE_BF16 = 127 - 40 << 7
+_SMALL_WORD = (1 << 29) - 1
 _FLOATS = (DType.F32, DType.F16, DType.BF16)
 
 
@@ -119,12 +120,12 @@ def _zero_point(case: Bm168xCase, dtype: DType, place: Place) -> Fields:
     return {}
 
 
-def _window(case: Bm168xCase) -> Fields:
+def _window(case: Bm168xCase, most_inserted: int) -> Fields:
     mode = case.pick(0, 0, 0, 1, 2, 3)
     fields = {"pad_mode": mode}
     for axis, letter, sides in (("h", "y", ("up", "dn")), ("w", "x", ("lf", "rt"))):
-        size, kernel = case.between(1, 5), case.pick(1, 2, 3, 3)
-        insert = case.pick(0, 0, 0, 1, case.between(0, 7))
+        size, kernel = case.between(1, 5), case.pick(1, 1, 2, 3, 3, case.between(4, 7))
+        insert = case.pick(0, 0, 0, 1, case.between(0, most_inserted))
         filled = (size - 1) * (insert + 1) + 1
         most = 15 if mode in (0, 2) else min(15, filled - (mode == 1))
         pads = [min(most, case.pick(0, 0, 1, 2, case.between(0, 15))) for _ in sides]
@@ -150,12 +151,20 @@ def _fills(case: Bm168xCase, dtype: DType, channels: int, lane: int) -> Fields:
     return fields | {"res1_addr": _constant(case, dtype)}
 
 
+def _keep_below_sign_bit(case: Bm168xCase, fields: Fields) -> None:
+    """The BM1688 oracle stops when an unsigned convolution reaches 2**31."""
+    fields["opd2_addr"] &= _SMALL_WORD
+    for block in case.blocks:
+        if block.dtype.bits == 32:
+            block.data.view("u4")[:] &= _SMALL_WORD
+
+
 def _convolution(case: Bm168xCase) -> None:
     chip, shifted = case.chip, case.name != "conv.normal"
     integers = shifted or case.chance()
     dtype = _integer(case, *_narrow_widths(case)) if integers else case.pick(*_FLOATS)
     weight_type = _integer(case, *_narrow_widths(case)) if integers else dtype
-    fields, n, channels, filters = _window(case), case.between(1, 2), case.channels(), case.channels()
+    fields, n, channels, filters = _window(case, 14), case.between(1, 2), case.channels(), case.channels()
     source, lane = case.lane() if dtype is DType.F32 else 0, case.lane()
     shape = n, channels, fields["opd0_h"], fields["opd0_w"]
     if case.chance(0.3):
@@ -178,16 +187,18 @@ def _convolution(case: Bm168xCase) -> None:
         fields |= _typed("opd1", weight_type) | _fused(case, dtype, place)
         fields |= _zero_point(case, weight_type, place) if integers else {}
     result = _result_type(case, dtype)
+    fields |= _result(case, result, (n, filters, fields["res0_h"], fields["res0_w"]), lane)
+    if chip.generation and not (dtype.is_signed or weight_type.is_signed):
+        _keep_below_sign_bit(case, fields)
     _emit(
         case,
         **fields,
-        **_result(case, result, (n, filters, fields["res0_h"], fields["res0_w"]), lane),
         res0_n=n,
         res0_c=filters,
         opd0_c=channels,
         opd0_addr=image.address,
         kernel_rotate=case.pick(0, 1),
-        res_add=int(result.bits == 32 and not shifted and case.chance()),
+        res_add=int((result.bits == 32 or not integers) and not shifted and case.chance()),
     )
 
 
@@ -289,7 +300,9 @@ def _pool(case: Bm168xCase) -> None:
     dtype = _integer(case, 8) if case.chance() or name.endswith("relu") else case.pick(*_FLOATS)
     n, channels, lane = case.between(1, 2), case.channels(), case.lane()
     place = _per_channel(case, channels, lane)
-    fields = _regions(case, dtype) if "roi" in name else _window(case) | _fills(case, dtype, channels, lane)
+    fields = (
+        _regions(case, dtype) if "roi" in name else _window(case, 7) | _fills(case, dtype, channels, lane)
+    )
     image = case.local(dtype, (n, channels, fields["opd0_h"], fields["opd0_w"]), lane=lane)
     shape, result = (n, channels, fields["res0_h"], fields["res0_w"]), dtype
     if "depthwise" in name or "avg" in name:

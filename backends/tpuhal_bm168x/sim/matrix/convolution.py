@@ -10,7 +10,7 @@ from tpuhal.sim.expr import Expr, load
 from tpuhal_bm168x.isa.tensors import Packing
 from tpuhal_bm168x.sim.matrix import float_sums, results
 from tpuhal_bm168x.sim.matrix.planes import channel_values, padded, per_channel
-from tpuhal_bm168x.sim.matrix.results import any_sign, operand_type, result_type
+from tpuhal_bm168x.sim.matrix.results import operand_type, result_type
 from tpuhal_bm168x.sim.operands import Lowering, Operation, constant
 
 _INTEGERS = (DType.I8, DType.I4)
@@ -41,7 +41,7 @@ def _floats(op: Operation, dtype: DType) -> Convolve:
 def _with_zero_point(op: Operation, dtype: DType) -> Convolve:
     """BM1684X's plain integer form has a zero point for the weights where the others have a bias."""
     zero_point = _zero_point(op, op["opd2_addr"], op.type("opd0", op["opd2_sign"]), op["opd2_const"])
-    signed = any_sign(op, "opd0", "opd1", "opd2") or not op["opd2_const"] or bool(op["opd2_addr"])
+    signed = results.sum_is_signed(op) or results.has_bias(op)
     result_dtype = result_type(op, dtype, signed=signed)
     result = _result(op, result_dtype)
     return _convolve(op, dtype, result)(
@@ -53,7 +53,7 @@ def _with_zero_point(op: Operation, dtype: DType) -> Convolve:
 
 def _shifted(op: Operation) -> Iterator[Op]:
     dtype = operand_type(op, "opd0", (DType.I8,))
-    signed = any_sign(op, "opd0", "opd1", "opd2")
+    signed = results.sum_is_signed(op)
     relu = op.name == "conv.wrqrelu"
     result = _result(op, result_type(op, dtype, signed=signed and not relu))
     if op["res_add"]:
@@ -69,7 +69,7 @@ def _shifted(op: Operation) -> Iterator[Op]:
 def _requantized(op: Operation, dtype: DType) -> Convolve:
     filters, at = op["res0_c"], op.register(results.ZERO_POINT_REGISTER)
     zero_point = _zero_point(op, at, DType.I16, op["opd4_const"])
-    signed = any_sign(op, "opd0", "opd1", "opd2") or not op["opd4_const"] or bool(at)
+    signed = results.sum_is_signed(op) or results.has_zero_point(op)
     result_dtype = result_type(op, dtype)
     result = _result(op, result_dtype)
     return _convolve(op, dtype, result)(
@@ -101,8 +101,12 @@ def _result(op: Operation, dtype: DType) -> View:
 
 
 def _old(op: Operation, dtype: DType) -> tuple[Expr, ...]:
-    """The partial sum that the command adds to, if any. It has 32 bits, whatever the result has."""
-    return (load(_result(op, dtype)),) if op["res_add"] else ()
+    """The partial sum that the command adds to, if any. It has 32 bits, even under a 16-bit float result."""
+    if not op["res_add"]:
+        return ()
+    if not dtype.is_float and op.type("res0").bits != 32:
+        raise CommandError(f"a convolution cannot add to a result of {op.type('res0')}; it must be i32")
+    return (load(_result(op, dtype)),)
 
 
 def _zero_point(op: Operation, at: int, dtype: DType, is_constant: int) -> Expr:

@@ -10,10 +10,10 @@ from tpuhal.errors import CommandError
 from tpuhal.numerics import Array, DType
 from tpuhal.sim import Host, Map, Op, View, matmul, scratch
 from tpuhal.sim.evaluate import evaluate
-from tpuhal.sim.expr import Expr, load, maximum, views
+from tpuhal.sim.expr import Expr, load, maximum, minimum, views, wrap
 from tpuhal.sim.sums import Sum
 from tpuhal_bm168x.sim.matrix import float_sums, results
-from tpuhal_bm168x.sim.matrix.results import any_sign, operand_type, result_type
+from tpuhal_bm168x.sim.matrix.results import any_sign, operand_type, result_type, word
 from tpuhal_bm168x.sim.operands import Lowering, Operation, constant
 from tpuhal_bm168x.sim.vector import integer_rules
 
@@ -99,15 +99,18 @@ def _floats(op: Operation, product: _Product) -> Op:
 
 
 def _requantized(op: Operation, product: _Product, dtype: DType) -> Op:
-    signed, bias = any_sign(op, "opd0", "opd1", "opd2"), product.column_values(DType.I32)
+    signed_products, signed = any_sign(op, "opd0", "opd1"), results.sum_is_signed(op)
     requantize = results.requantizing(op, dtype, signed=signed)
+    bias = [product.column_values(word(op["opd2_sign"]))] if results.has_bias(op) else []
+    addends = (*product.old(word(signed)), *bias)
+    if not (addends and op["relu"] and op["rq"]):
+        return product.into(dtype, initial=addends, finish=requantize)
 
     def finish(total: Expr) -> Expr:
-        biased = total + bias
-        # The ReLU also sees the sum before it wraps to 32 bits.
-        return requantize(maximum(biased, 0) if op["relu"] and signed else biased)
+        # Before a requantisation, the ReLU also sees the last addition before it wraps to 32 bits.
+        return requantize(maximum(wrap(total, word(signed_products)) + addends[-1], 0))
 
-    return product.into(dtype, initial=product.old(DType.I32), finish=finish)
+    return product.into(dtype, initial=addends[:-1], finish=finish)
 
 
 def _wide(op: Operation, product: _Product, dtype: DType) -> Iterator[Op]:
@@ -128,7 +131,10 @@ def _wide(op: Operation, product: _Product, dtype: DType) -> Iterator[Op]:
     total = load(halves[:, :, 1].raw) << 32 | load(halves[:, :, 0])
     amount = product.column_values(DType.integer(8, signed=bool(op["opd2_sign"])))
     unsigned = not (op.chip.generation or dtype.is_signed)
-    scaled = integer_rules.scale(op.chip, total, amount, op.rounding(op["opd2_n_str"]), unsigned=unsigned)
+    if not op.chip.generation:
+        # BM1684X lets a shift to the left overflow.
+        total, amount = total << amount, minimum(amount, 0)
+    scaled = integer_rules.scale_sum(op.chip, total, amount, op.rounding(op["opd2_n_str"]), unsigned=unsigned)
     yield Map(result, integer_rules.saturate(scaled, dtype))
 
 
@@ -136,7 +142,7 @@ def _shifted(op: Operation) -> Iterator[Op]:
     """BM1684X's form with a 16-bit bias and partial sum."""
     dtype = operand_type(op, "opd0", (DType.I8,))
     product = _Product.of(op, dtype)
-    signed, relu = any_sign(op, "opd0", "opd1", "opd2"), op.name == "mm.wrqrelu"
+    signed, relu = results.sum_is_signed(op), op.name == "mm.wrqrelu"
     result = result_type(op, dtype, signed=signed and not relu)
     left_shift, right_shift = (results.short_shift(op["opd3_addr"] >> start & 255) for start in (0, 8))
     olds = product.old(DType.integer(16, signed=signed))

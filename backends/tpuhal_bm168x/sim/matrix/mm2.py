@@ -12,7 +12,7 @@ from tpuhal.sim.axis import tabled
 from tpuhal.sim.expr import Expr, load, maximum
 from tpuhal_bm168x.sim.matrix import float_sums, results
 from tpuhal_bm168x.sim.matrix.planes import per_channel
-from tpuhal_bm168x.sim.matrix.results import any_sign, operand_type, result_type
+from tpuhal_bm168x.sim.matrix.results import operand_type, result_type
 from tpuhal_bm168x.sim.operands import Lowering, Operation, constant
 
 _INTEGERS = (DType.I8, DType.I4)
@@ -47,7 +47,7 @@ def _integers(op: Operation, dtype: DType) -> Convolve:
 
 def _requantized(op: Operation, dtype: DType) -> Convolve:
     result, at = result_type(op, dtype), op.register(results.ZERO_POINT_REGISTER)
-    signed = any_sign(op, "opd0", "opd1", "opd2") or not op["opd4_const"] or bool(at)
+    signed = results.sum_is_signed(op) or results.has_zero_point(op)
     zero_point = _zero_point(op, at, DType.I16, op["opd4_const"])
     return matmul(
         _result(op, result),

@@ -10,7 +10,7 @@ from tpuhal.sim.rules import saturate
 from tpuhal_bm168x.isa.tensors import Packing
 from tpuhal_bm168x.sim.matrix import extremes, float_sums, results
 from tpuhal_bm168x.sim.matrix.planes import channel_values, per_channel
-from tpuhal_bm168x.sim.matrix.results import any_sign, operand_type, result_type
+from tpuhal_bm168x.sim.matrix.results import operand_type, result_type
 from tpuhal_bm168x.sim.operands import Operation, constant
 from tpuhal_bm168x.sim.vector import float_rules
 from tpuhal_bm168x.sim.vector.float_rules import Steps
@@ -45,6 +45,8 @@ def _float_sum(op: Operation, taps: View) -> Expr:
     biased = op.name in ("pord.depthwise", "pord.depthwise_relu")
     even_start, odd_start = _zero_starts(op, taps)
 
+    odd_nan_wins = op.name == "pord.roi_depthwise" if op.chip.generation else biased
+
     def formula(steps: Steps) -> Expr:
         def step(total: Expr, x: Expr, weight: Expr) -> Expr:
             return steps.add(total, steps.multiply(steps.value(x), steps.value(weight)))
@@ -52,7 +54,7 @@ def _float_sum(op: Operation, taps: View) -> Expr:
         start = steps.value(channel_values(op, "opd2", raw.dtype)) if biased else odd_start
         even = _fold(step, even_start, raw, weights, slice(0, None, 2))
         odd = _fold(step, start, raw, weights, slice(1, None, 2))
-        return steps.add(odd, even) if biased and not op.chip.generation else steps.add(even, odd)
+        return steps.add(odd, even) if odd_nan_wins else steps.add(even, odd)
 
     return float_rules.calculate(formula, dtype)
 
@@ -78,7 +80,7 @@ def _relu(op: Operation, raw: Expr, dtype: DType) -> Expr:
 def _integer_sum(op: Operation, taps: View) -> Map:
     biased, relu = op.name in ("pord.depthwise", "pord.depthwise_relu"), op.name.endswith("relu")
     signed_weights = op["opd1_sign"] if op.chip.generation or "depthwise" in op.name else 0
-    signed = bool(signed_weights) or any_sign(op, "opd0", *(["opd2"] if biased else []))
+    signed = results.sum_is_signed(op) if biased else bool(signed_weights or op["opd0_sign"])
     bias = channel_values(op, "opd2", DType.I32) if biased else expression(0)
     weights = _weights(op, op.type("opd0", signed_weights))
     total = _fold(lambda total, x, weight: total + x * weight, bias, taps, weights, slice(None))

@@ -45,6 +45,20 @@ def any_sign(op: Operation, *operands: str) -> bool:
     return any(op[f"{operand}_sign"] for operand in operands)
 
 
+def has_bias(op: Operation) -> bool:
+    return bool(op["opd2_addr"] or not op["opd2_const"])
+
+
+def sum_is_signed(op: Operation) -> bool:
+    """A biased sum is unsigned only if all its parts are. To BM1688, a constant bias of 0 is no part."""
+    return any_sign(op, "opd0", "opd1") or (any_sign(op, "opd2") and (has_bias(op) or not op.chip.generation))
+
+
+def has_zero_point(op: Operation) -> bool:
+    """Whether BM1688's weights have one, which makes their sum signed."""
+    return bool(op.register(ZERO_POINT_REGISTER) or not op["opd4_const"])
+
+
 def word(signed: int) -> DType:
     return DType.integer(32, signed=bool(signed))
 
