@@ -14,6 +14,7 @@ from tpuhal.isa import Program, Stream
 
 # The reader does not look into a bmodel's blobs, so inputs stop short of them and this stands in.
 _BLOBS = bytes(1 << 17)
+_DESCRIPTION_BYTES = 8192
 _FRAMES_BYTES = 2 * 72
 
 
@@ -45,7 +46,7 @@ def bmodel_seeds() -> list[bytes]:
     return [
         model[: header + description].rstrip(b"\0")
         for model, (header, description, blobs) in zip(models, sizes, strict=True)
-        if blobs < len(_BLOBS)
+        if blobs < len(_BLOBS) and description < _DESCRIPTION_BYTES
     ]
 
 

@@ -144,6 +144,7 @@ class _Decoder:
     def __init__(self, schema: Schema, data: Blob, load: Callable[[int, int], Blob]) -> None:
         self.schema, self.data, self.load = schema, data, load
         self.budget = _MAX_EXPANSION * len(data) + 4096
+        self.layouts: dict[tuple[str, int], list[tuple[_Field, int, str]]] = {}
 
     def span(self, start: int, size: int, where: str) -> int:
         if start < 0 or start + size > len(self.data):
@@ -178,16 +179,24 @@ class _Decoder:
     def table(self, name: str, position: int, where: str) -> Table:
         self.spend(_TABLE_COST, where)
         vtable = position - self.number("<i", position, where)
+        if (name, vtable) not in self.layouts:
+            self.layouts[name, vtable] = self.layout(name, position, vtable, where)
+        table = self.schema.table(name)
+        for field, offset, place in self.layouts[name, vtable]:
+            table[field.name] = self.value(field.type, position + offset, place)
+        return table
+
+    def layout(self, name: str, position: int, vtable: int, where: str) -> list[tuple[_Field, int, str]]:
+        """The fields that are present in every table with this vtable, and their offsets."""
         # A slot that the vtable's length cuts in half is still read whole.
         self.span(vtable, self.number("<H", vtable, where) + 1 & ~1, where)
-        stored = flatbuffers.Table(self.data, position)
-        table = self.schema.table(name)
+        stored, present = flatbuffers.Table(self.data, position), []
         for index, field in enumerate(self.schema.tables[name].values()):
             if offset := stored.Offset(_VTABLE_START + 2 * index):
-                table[field.name] = self.value(field.type, position + offset, f"{name}.{field.name}")
+                present.append((field, offset, f"{name}.{field.name}"))
             elif field.required:
                 raise FormatError(f"the required field {name}.{field.name} is missing")
-        return table
+        return present
 
 
 class _Encoder:
