@@ -9,7 +9,7 @@ from tpuhal.hal import Device, HostMemory, KernelModule
 from tpuhal.isa import Command, Layout
 from tpuhal.numerics import Array
 from tpuhal.sim import Op, Order, SimulatedEngine
-from tpuhal_bm168x.dynamic import DynamicKernelModule
+from tpuhal_bm168x.dynamic.kernel_module import DynamicKernelModule
 from tpuhal_bm168x.isa import GLOBAL_BASE, Bm168xChip, Bm168xEngine
 from tpuhal_bm168x.sim import ordering
 from tpuhal_bm168x.sim.core import Core
