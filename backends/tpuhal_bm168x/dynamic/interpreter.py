@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from types import SimpleNamespace
+from typing import Any
 
 import attrs
 import numpy as np
@@ -11,7 +12,7 @@ from tpuhal import limits
 from tpuhal.errors import Error, FormatError, InputError, UnsupportedError
 from tpuhal.hal import Buffer, Chip, DeviceTensor, DynamicCall, DynamicLaunch, DynamicLayer, HostMemory
 from tpuhal.numerics import Array, DType
-from tpuhal_bm168x.dynamic.ir import Kind, Layer, Operand, read_graph
+from tpuhal_bm168x.dynamic.ir import Kind, Layer, Operand, Result, read_graph
 from tpuhal_bm168x.dynamic.lookup import look_up
 
 # Layers leave it to numpy to notice operands that do not fit each other or their parameters.
@@ -49,6 +50,7 @@ def interpret(launch: DynamicLaunch, chip: Chip) -> list[tuple[int, ...]]:
     signature = bytes(launch.ir), len(launch.inputs), len(launch.outputs)
     graph, steps = _read_graph(*signature), bind(*signature)
     tensors = {key: tensor.numpy() for key, tensor in zip(graph.inputs, launch.inputs, strict=True)}
+    in_group: list[Result] = []
     last_use = {operand.id: index for index, step in enumerate(steps) for operand in step.layer.inputs}
     for index, step in enumerate(steps):
         layer = step.layer
@@ -58,6 +60,11 @@ def interpret(launch: DynamicLaunch, chip: Chip) -> list[tuple[int, ...]]:
             if last_use[operand.id] == index and operand.id not in graph.outputs:
                 tensors.pop(operand.id, None)
         tensors.update(zip((result.id for result in layer.outputs), results, strict=True))
+        in_group += layer.outputs if layer.local else ()
+        if index + 1 == len(steps) or steps[index + 1].layer.group != layer.group:
+            # Leaving local memory gives a tensor its declared signedness again.
+            tensors.update({r.id: tensors[r.id].view(r.dtype.numpy) for r in in_group if r.id in tensors})
+            in_group = []
     for key, output in zip(graph.outputs, launch.outputs, strict=True):
         _store(tensors[key], output)
     return [tensors[key].shape for key in graph.outputs]
@@ -92,11 +99,16 @@ def _run(index: int, step: Step, inputs: list[Array], chip: Chip) -> list[Array]
         raise type(error)(f"{label} on {_types(inputs)}: {error}") from error
     except _MISFITS as error:
         raise InputError(f"{label} cannot take {_types(inputs)}: {error}") from error
-    if [result.dtype for result in results] != [dtype.numpy for dtype in types]:
+    if [_storage(result.dtype) for result in results] != [_storage(dtype.numpy) for dtype in types]:
         raise FormatError(f"{label} gives {_types(results)}, but the IR expects {', '.join(map(str, types))}")
     for result in results:
         limits.check(f"the rank of a result of {label}", result.ndim, limits.TENSOR_RANK)
     return results
+
+
+def _storage(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Firmware does not always keep to the IR on whether bytes are signed."""
+    return np.dtype(np.int8) if dtype == np.uint8 else dtype
 
 
 def _types(arrays: Sequence[Array]) -> str:

@@ -1,13 +1,16 @@
 """Offers the built-in layers through the dynamic-layer hook."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from tpuhal.hal import DynamicLayer
 from tpuhal.hookspecs import hookimpl
+
+if TYPE_CHECKING:
+    from tpuhal.hal import DynamicLayer
 
 
 @hookimpl
-def tpuhal_dynamic_layers() -> Mapping[int, DynamicLayer]:
+def tpuhal_dynamic_layers() -> "Mapping[int, DynamicLayer]":
     from tpuhal_bm168x.dynamic.layers import LAYERS
 
     return LAYERS

@@ -10,7 +10,7 @@ from tpuhal.numerics import Array, DType, Rounding
 from tpuhal.sim import rules
 from tpuhal.sim.expr import Expr, maximum, minimum, scalar
 from tpuhal_bm168x.dynamic.layers.arithmetic import Real, compute, constant, relu, rounding_of
-from tpuhal_bm168x.dynamic.layers.define import Parameters, checked, choose, layer
+from tpuhal_bm168x.dynamic.layers.define import Parameters, checked, choose, layer, signed_as_input
 
 _ADD, _SUBTRACT, _MULTIPLY = range(3)
 _OF_FLOATS: dict[int, Callable[[Real, Real], Real]] = {
@@ -82,7 +82,7 @@ def binary(call: DynamicCall, p: Parameters) -> Array:
         b = b * scalar(p.multipliers[1])
         return _finished(operation(_shifted(a, p.shifts[0]), _shifted(b, p.shifts[1])), p, dtype)
 
-    return compute(dtype, rule, *call.inputs)
+    return signed_as_input(call, compute(dtype, rule, *call.inputs))
 
 
 @layer(32, _CONSTANT, local=f"{_CONSTANT} _")

@@ -82,6 +82,12 @@ def checked(shape: Sequence[int]) -> tuple[int, ...]:
     return shape
 
 
+def signed_as_input(call: DynamicCall, result: Array) -> Array:
+    """After some layers, firmware reads 8-bit results with the first input's signedness, not their own."""
+    source = call.inputs[0].dtype
+    return result.view(source) if source.itemsize == result.itemsize == 1 else result
+
+
 def choose(options: Mapping[int, T], code: int, what: str) -> T:
     if code not in options:
         raise UnsupportedError(f"{what} {code} is not supported")

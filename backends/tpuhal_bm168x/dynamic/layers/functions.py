@@ -8,7 +8,7 @@ from tpuhal.sim import host_view
 from tpuhal.sim.expr import clamp, select, truncate
 from tpuhal.sim.expr import to_float as integer_to_f32
 from tpuhal_bm168x.dynamic.layers.arithmetic import Real
-from tpuhal_bm168x.sim.static_tables import _series as series
+from tpuhal_bm168x.sim.static_tables import series
 from tpuhal_bm168x.sim.vector import float_rules
 
 # The bits of the fraction, and the bias of the exponent.

@@ -9,7 +9,7 @@ from tpuhal.sim import rules
 from tpuhal.sim.expr import Expr, scalar
 from tpuhal_bm168x.dynamic.layers.arithmetic import Real, chip_of, compute, relu, rounding_of
 from tpuhal_bm168x.dynamic.layers.conversions import requantized
-from tpuhal_bm168x.dynamic.layers.define import Parameters, layer
+from tpuhal_bm168x.dynamic.layers.define import Parameters, layer, signed_as_input
 from tpuhal_bm168x.dynamic.layers.products import multiply
 
 _REQUANTIZING = "mode multiplier shift zero_point rounding"
@@ -27,7 +27,7 @@ _BATCHED = (
 def fully_connected(call: DynamicCall, p: Parameters) -> Array:
     left, right = call.inputs[:2]
     right = right.swapaxes(-1, -2) if p.right_transposed else right
-    return _product(call, p, left, right.reshape(right.shape[-2:]))
+    return signed_as_input(call, _product(call, p, left, right.reshape(right.shape[-2:])))
 
 
 @layer(65, _BATCHED)

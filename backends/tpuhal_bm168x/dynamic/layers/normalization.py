@@ -9,7 +9,7 @@ from tpuhal.numerics import Array, DType, Rounding
 from tpuhal_bm168x.dynamic.layers import functions
 from tpuhal_bm168x.dynamic.layers.arithmetic import Real, chip_of, pooled_sum, row_sum
 from tpuhal_bm168x.dynamic.layers.conversions import converted
-from tpuhal_bm168x.dynamic.layers.define import Parameters, checked, layer
+from tpuhal_bm168x.dynamic.layers.define import Parameters, checked, layer, signed_as_input
 
 _SOFTMAX = "scale:f first_axis last_axis log zero_point"
 _HAS_WEIGHT, _HAS_BIAS = 1, 2
@@ -45,7 +45,7 @@ def softmax(call: DynamicCall, p: Parameters) -> Array:
     if not x.size:
         return np.empty(original.shape, dtype.numpy)
     if not DType.of(x.dtype).is_float:
-        return _tabled_softmax(call, p, x).reshape(original.shape)
+        return signed_as_input(call, _tabled_softmax(call, p, x).reshape(original.shape))
     shifted = Real.of(call, x) - Real.of(call, x.astype(np.float32).max(1, keepdims=True).astype(x.dtype))
     powers = functions.exp(shifted).array()
     total = _total(call, powers)

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from tpuhal.hal import DynamicCall
-from tpuhal.numerics import Array, DType, Rounding
+from tpuhal.numerics import Array, DType, Rounding, quantize
 from tpuhal.sim import rules
 from tpuhal.sim.expr import Expr, scalar
 from tpuhal_bm168x.dynamic.layers.arithmetic import compute, constant, rectified
@@ -15,12 +15,13 @@ from tpuhal_bm168x.dynamic.layers.define import Parameters, checked, layer
 from tpuhal_bm168x.dynamic.layers.windows import Slide, alternating_sum, positions
 from tpuhal_bm168x.sim.vector import cast_rules
 
+_PLAIN_MEAN = 1
 _POOL = (
-    "kernel:2i pads:4i stride:2i _:2i whole average _ skips_padding relu limit:f ceil rounding _:2i "
+    "kernel:2i pads:4i stride:2i _:2i whole average _ skips_padding relu limit:f ceil _ integer_mode _ "
     "multiplier shift requantizes scale:f offset:f _"
 )
 _POOL_3D = (
-    "_:5i kernel:3i stride:3i _:3i pads:6i average:? skips_padding rounding relu limit:f _:3i "
+    "_:5i kernel:3i stride:3i _:3i pads:6i average:? skips_padding _ relu limit:f _:2i integer_mode "
     "requantizes:? scale:f offset:f _ multiplier shift"
 )
 
@@ -83,10 +84,16 @@ def _integer_average(p: Parameters, total: Array, slides: Sequence[Slide], dtype
             dtype, lambda x, a, b: cast_rules.requantize(x, a, b, dtype, away, away), total, *terms
         )
 
-    def scaled(x: Expr, multiplier: Expr, shift: Expr) -> Expr:
-        return rules.saturate(rules.shift(x * multiplier, -shift, Rounding.HALF_UP), dtype)
+    if p.integer_mode == _PLAIN_MEAN:
+        mean = total.astype(np.float32) / np.float32(math.prod(slide.kernel for slide in slides))
+        return quantize(math.prod(_edge_ratios(p, slides), start=mean), dtype)
 
-    result = compute(dtype, lambda x: scaled(x, scalar(p.multiplier), scalar(p.shift)), total)
+    def scaled(x: Expr, multiplier: Expr, shift: Expr, rounding: Rounding = Rounding.HALF_AWAY) -> Expr:
+        return rules.saturate(rules.shift(x * multiplier, -shift, rounding), dtype)
+
+    result = compute(
+        dtype, lambda x: scaled(x, scalar(p.multiplier), scalar(p.shift), Rounding.HALF_UP), total
+    )
     for ratio in _edge_ratios(p, slides):
         fraction, exponent = np.frexp(ratio)
         result = compute(

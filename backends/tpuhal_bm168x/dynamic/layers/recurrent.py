@@ -1,5 +1,6 @@
 """LSTM and GRU layers, of one layer and one or two directions."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -60,4 +61,4 @@ def _recur(call: DynamicCall, p: Parameters, cell: Cell, weights: Array) -> list
         sequences.append(np.stack(outputs)[flow])
         ends.append(states)
     results = [np.stack(sequences, 1).transpose(order), *np.stack(ends, 1)]
-    return [result for result, wanted in zip(results, p.wanted, strict=True) if wanted]
+    return [result.astype(call.outputs[0].numpy) for result in itertools.compress(results, p.wanted)]
