@@ -16,7 +16,8 @@ DRAM_BYTES = 1 << 32
 
 @attrs.frozen(kw_only=True, eq=False)
 class Variant:
-    """`magic` starts each record of a command buffer. Global memory starts at `dram_start`.
+    """`magic` starts each record of a command buffer. Global memory starts at `dram_start`. A
+    channel's shift is the signed number in the low `channel_shift_bits` of its byte.
 
     Two oddities follow the vendor's simulator. Where `huge_to_zero`, a bf16 of 2**64 or more converts to the
     integer 0, and does not saturate. Without `dilates_quantized_depthwise`, a depthwise convolution with
@@ -29,6 +30,7 @@ class Variant:
     dram_start: int = 0
     tiu: Layout = layouts.TIU_CV182X
     instructions: tuple[Instruction, ...] = instructions.CV182X
+    channel_shift_bits: int = 6
     huge_to_zero: bool = False
     dilates_quantized_depthwise: bool = False
     aliases: tuple[str, ...] = ()
@@ -57,6 +59,7 @@ VARIANTS: Mapping[str, Variant] = {
             dram_start=1 << 32,
             tiu=layouts.TIU_CV183X,
             instructions=instructions.CV183X,
+            channel_shift_bits=8,
             huge_to_zero=True,
             dilates_quantized_depthwise=True,
         ),

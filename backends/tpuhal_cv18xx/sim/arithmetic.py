@@ -5,10 +5,13 @@ import operator
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import numpy as np
+
 from tpuhal.numerics import DType
 from tpuhal.sim import Map, Op
 from tpuhal.sim.expr import Expr, load, lookup, maximum, minimum, scalar, select, wrap
 from tpuhal.sim.rules import shift
+from tpuhal_cv18xx.isa.chips import LANE_BYTES
 from tpuhal_cv18xx.sim import bf16, results
 from tpuhal_cv18xx.sim.operation import Operation, joined, split_over
 
@@ -65,10 +68,13 @@ def copy(op: Operation) -> Iterator[Op]:
 
 
 def look_up(op: Operation) -> Iterator[Op]:
-    """The low byte of each element indexes the table in its own lane."""
-    result, dtype = op.tensor("res0"), op.dtype("opd1")
-    shape, strides = (1, result.shape[1], 1, 1, _TABLE_ENTRIES), (0, 0, 0, 0, dtype.itemsize)
-    tables = op.machine.view(op.address("opd1"), dtype, shape, strides)
+    """The low byte of each element indexes a table. Channels take the `lanes` tables in turn."""
+    result, dtype, lanes = op.tensor("res0"), op.dtype("opd1"), op.machine.variant.lanes
+    # The vendor's simulator starts one table later for every two lanes before the result.
+    turns = (op["res0_addr"] // LANE_BYTES // 2 + np.arange(result.shape[1])) % lanes
+    shape = (1, int(turns.max()) + 1, 1, 1, _TABLE_ENTRIES)
+    strides = (0, _TABLE_ENTRIES * dtype.itemsize, 0, 0, dtype.itemsize)
+    tables = op.machine.view(op.address("opd1"), dtype, shape, strides).take(1, turns)
     yield Map(result, lookup(tables.raw, load(op.tensor("opd0", result.shape).raw) & _TABLE_ENTRIES - 1))
 
 

@@ -137,7 +137,7 @@ def joined(planes: Sequence[View]) -> Expr:
 
 
 def split_over(planes: Sequence[View], compute: Callable[[View], Op]) -> Iterator[Op]:
-    """The inverse of `joined`: store in planes the integers, or the bits, that `compute` stores in one view."""
+    """The inverse of `joined`: put in planes what `compute` stores in one view."""
     first = planes[0]
     if len(planes) == 1:
         yield compute(first)

@@ -52,7 +52,10 @@ def channel_sum(op: Operation) -> Iterator[Op]:
     terms = op.tensor("opd0").transpose(0, 2, 3, 1).merge(0, 2)[:, None, :, None, None]
     width = op.width("res0")
     value = results.finish(op, fold(Expr.__add__, 0, terms), None, results.shifted, 8 * width)
-    return split_over(op.planes("res0", width, (1, op["opd0_c"], 1, 1)), lambda result: Map(result, value))
+    # A high byte follows its low byte, even where that is the place of the lane's next channel.
+    shape, strides = (1, op["opd0_c"], 1, 1), (0, 1, 0, 0)
+    planes = [op.machine.view(op["res0_addr"] + i, op.dtype("res0"), shape, strides) for i in range(width)]
+    return split_over(planes, lambda result: Map(result, value))
 
 
 def _windows(op: Operation, pad: Expr) -> tuple[list[Map], View]:

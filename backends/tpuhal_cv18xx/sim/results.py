@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tpuhal.errors import CommandError
 from tpuhal.numerics import DType, Rounding
-from tpuhal.sim.expr import Expr, clamp, load, maximum, scalar, wrap
+from tpuhal.sim.expr import Expr, clamp, load, maximum, rarely, scalar, wrap
 from tpuhal.sim.rules import shift_right
 from tpuhal_cv18xx.sim import bf16
 from tpuhal_cv18xx.sim.operation import Operation, joined
@@ -62,8 +62,8 @@ def finish_channels(op: Operation, total: Expr) -> Expr:
 
     if start:
         total = wrap(total + field(0, DType.I32), DType.I32)
-    amount = field(start + 4, DType.U8)
-    amount = (amount & 31) - (amount & 32) if op.command.layout.fields["res_shift"].width > 5 else amount & 31
+    sign = 1 << op.machine.variant.channel_shift_bits - 1
+    amount = ((field(start + 4, DType.U8) & 2 * sign - 1) ^ sign) - sign
     return saturated(op, _multiplied(total, field(start, DType.I32), amount))
 
 
@@ -77,4 +77,9 @@ def _multiplied(x: Expr, multiplier: Expr, right: Expr) -> Expr:
     """x * multiplier / 2**31, half up, and then / 2**right, half away from zero. A left shift comes first."""
     x = wrap(x << (maximum(-right, 0) & 31), DType.I32)
     high = wrap(x * multiplier + (1 << _MULTIPLIER_BITS - 1) >> _MULTIPLIER_BITS, DType.I32)
-    return shift_right(high, right, Rounding.HALF_AWAY)
+    if right.high < 32:
+        return shift_right(high, right, Rounding.HALF_AWAY)
+    # Compiled models do hold such shifts, where a grouped convolution reads its records out of step.
+    right = maximum(right, 0)
+    overlong = (high >> (right & 31)) + (high >> 31) + 1
+    return rarely((right & 32) > 0, overlong, shift_right(high, right & 31, Rounding.HALF_AWAY))

@@ -88,7 +88,7 @@ def _shift(case: Cv18xxCase) -> None:
 def _lookup(case: Cv18xxCase) -> None:
     shape, dtype = case.shape(), case.pick(DType.U8, DType.BF16)
     rows = (32, 8) if dtype.is_float else (16, 16)
-    table = case.local(dtype, (1, case.variant.lanes, *rows))
+    table = case.local(dtype, (1, case.variant.lanes, *rows), lane=case.lane & case.pick(~1, ~0))
     floats = dict.fromkeys(("opd_typ", "res0_sign", "opd0_sign", "opd2_seg"), 1) if dtype.is_float else {}
     case.emit(
         **case.local(dtype, shape).operand("opd0"),

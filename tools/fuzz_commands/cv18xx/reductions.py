@@ -67,7 +67,8 @@ def _channel_finish(case: Cv18xxCase, dtype: DType, channels: int, bias: DType |
     entries = table.block.data[:, : rows * size].reshape(case.variant.lanes, rows, size)
     for lane, row in np.ndindex(entries.shape[:2]):
         offset = case.pick(case.between(-9999, 9999), case.constant(DType.I32)) & 0xFFFFFFFF
-        record = offset | results.multiplier(case) << 32 | results.multiplier_shift(case) << 64
+        shift = case.between(0, 255) if case.chance(0.1) else results.multiplier_shift(case)
+        record = offset | results.multiplier(case) << 32 | shift << 64
         entries[lane, row] = list(record.to_bytes(9, "little")[-size:])
     place = {"opd2_addr": table.address & 0xFFFF, "opd2_c": channels, "opd2_str": Packing.PER_CHANNEL}
     return fields | place | {"chl_quan": 1, "opd2_seg": 1, "opd2_sign": bias is None or bias.is_signed}
