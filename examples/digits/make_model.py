@@ -17,8 +17,9 @@ from torch import nn
 
 HERE = Path(__file__).resolve().parent
 MODELS = {"bm1684x": "digits.bmodel", "cv181x": "digits.cvimodel"}
+INT8 = "--quantize INT8 --calibration_table table"
 LABELS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
-CALIBRATION_IMAGES = 64
+SAMPLES = 64  # for calibration
 
 
 def train(images: np.ndarray, digits: np.ndarray) -> nn.Module:
@@ -49,17 +50,13 @@ def compile_for_chips(net: nn.Module, images: np.ndarray, folder: Path) -> None:
     example = torch.from_numpy(images[:1])
     torch.onnx.export(net, example, folder / "digits.onnx", input_names=["image"], output_names=["scores"])
     (folder / "samples").mkdir()
-    for index in range(CALIBRATION_IMAGES):
+    for index in range(SAMPLES):
         np.savez(folder / "samples" / f"{index}.npz", image=images[index : index + 1])
 
     tool("model_transform --model_name digits --model_def digits.onnx --mlir digits.mlir")
-    tool(
-        f"run_calibration digits.mlir --dataset samples --input_num {CALIBRATION_IMAGES} --tune_num 0 -o table"
-    )
+    tool(f"run_calibration digits.mlir --dataset samples --input_num {SAMPLES} --tune_num 0 -o table")
     for chip, name in MODELS.items():
-        tool(
-            f"model_deploy --mlir digits.mlir --processor {chip} --quantize INT8 --calibration_table table --model {name}"
-        )
+        tool(f"model_deploy --mlir digits.mlir --processor {chip} {INT8} --model {name}")
     # The compiler embeds its 5 MB closed firmware, which a simulator never needs.
     tool("model_tool --kernel_remove digits.bmodel")
     for name in MODELS.values():
