@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-import ml_dtypes
+
 import numpy as np
 
 from tpuhal.numerics import DType
@@ -12,6 +12,7 @@ from tpuhal_bm168x.sim.operands import Operation
 from tpuhal_bm168x.sim.vector import float_rules
 
 _NO_POSITIONS = 0xFFFFFFFF
+_LARGEST_FINITE = {DType.F32: 0x7F7FFFFF, DType.F16: 0x7BFF, DType.BF16: 0x7F7F}
 
 
 def extreme(op: Operation, taps: View) -> Expr:
@@ -54,10 +55,8 @@ def _start(op: Operation, dtype: DType) -> int:
     """The last finite number on the other side."""
     if not dtype.is_float:
         return dtype.range[not _seeks_greatest(op)]
-    bounds = ml_dtypes.finfo(dtype.numpy)
-    return int(
-        np.array(bounds.min if _seeks_greatest(op) else bounds.max, dtype.numpy).view(f"i{dtype.itemsize}")
-    )
+    sign = 1 << dtype.bits - 1 if _seeks_greatest(op) else 0
+    return _LARGEST_FINITE[dtype] - sign
 
 
 def _replaces(op: Operation, dtype: DType, best: Expr, x: Expr) -> Expr:

@@ -35,6 +35,8 @@ def channel_values(op: Operation, operand: str, dtype: DType) -> Expr:
 
 def padded(op: Operation, image: View, dtype: DType) -> Image:
     """An image with the command's window, padding and insertion. `dtype` is that of the fills."""
+    if not all(op.shape()):
+        raise CommandError(f"the result has the empty shape {list(op.shape())}")
     window = Window(
         size=(op["opd0_h"], op["opd0_w"]),
         kernel=(op["opd1_h"], op["opd1_w"]),

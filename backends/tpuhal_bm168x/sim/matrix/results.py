@@ -97,7 +97,8 @@ def requantizing(
         if parameters:
             multiplier, amount, zero_point = parameters
             scaled = integer_rules.scale(op.chip, total * multiplier, amount, op.rounding(op["opd2_n_str"]))
-            total = integer_rules.saturate(scaled, DType.I32) + zero_point
+            # The chip saturates to i32 before it adds the zero point, which only a 32-bit result shows.
+            total = (integer_rules.saturate(scaled, DType.I32) if result.bits == 32 else scaled) + zero_point
         return integer_rules.saturate(total, result, symmetric=bool(op["sym_range"]))
 
     return finish

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tpuhal import limits
 from tpuhal.errors import AccessError, CommandError
 from tpuhal.numerics import DType
 from tpuhal.sim import Host, Op, scratch
@@ -23,6 +24,7 @@ def _lower(op: Operation) -> Iterator[Op]:
     image = image_of(op)
     regions = op.local("opd3", DType.U16, (1, count, 1, 4), Packing.COMPACT)[0, :, 0]
     taps = scratch((op["opd1_h"] * op["opd1_w"], n, c, 1, count), image.dtype)
+    limits.check("the number of elements in regions of interest", taps.size, limits.SCRATCH_BYTES >> 5)
     outside = np.array(signed(op["opd2_addr"], image.dtype.bits), image.raw.dtype.numpy)
 
     def gather() -> None:
