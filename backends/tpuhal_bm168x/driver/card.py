@@ -1,5 +1,6 @@
 """An open BM1684X card."""
 
+import itertools
 from collections.abc import Sequence
 from contextlib import ExitStack
 from ctypes import c_uint, c_void_p
@@ -78,19 +79,22 @@ class _CardEngine(Bm168xEngine):
         self._card = card
 
     def execute(self, executable: Executable, *, observers: Sequence[Observer] = ()) -> None:
-        streams = sorted(executable.program.streams, key=lambda stream: (stream.engine, stream.group))
-        data = b"".join(stream.data for stream in streams)
-        if not data:
-            return
-        buffer = self._card.memory.allocate(len(data))
-        try:
-            buffer.write(data)
-            code: list[Buffer] = []
-            rest = buffer
-            for stream in streams:
-                code.append(rest[: len(stream.data)])
-                rest = rest[len(stream.data) :]
-            launch = StaticLaunch(executable=Executable(Program(streams), executable.cores), code=tuple(code))
-            self._card.stock_module().launch_static(launch, observers=observers)
-        finally:
-            buffer.free()
+        streams = sorted(
+            (stream for stream in executable.program.streams if stream.data),
+            key=lambda stream: (stream.engine, stream.group),
+        )
+        code: list[Buffer] = []
+        with ExitStack() as buffers:
+            for _, queue in itertools.groupby(streams, key=lambda stream: stream.engine):
+                parts = [stream.data for stream in queue]
+                rest = self._card.memory.allocate(sum(map(len, parts)))
+                buffers.callback(rest.free)
+                rest.write(b"".join(parts))
+                for part in parts:
+                    code.append(rest[: len(part)])
+                    rest = rest[len(part) :]
+            if code:
+                launch = StaticLaunch(
+                    executable=Executable(Program(streams), executable.cores), code=tuple(code)
+                )
+                self._card.stock_module().launch_static(launch, observers=observers)

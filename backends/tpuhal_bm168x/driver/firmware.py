@@ -40,8 +40,8 @@ class Firmware(KernelModule):
                 starts[stream.engine] = code.address
         message = b"".join(
             [
-                _tensors(launch.inputs),
-                _tensors(launch.outputs),
+                _tensors(launch.inputs, max(starts.values())),
+                _tensors(launch.outputs, max(starts.values())),
                 struct.pack("<QQ", *starts.values()),
                 self._groups(program),
                 _NO_ALL_REDUCE,
@@ -69,7 +69,10 @@ class Firmware(KernelModule):
         )
 
 
-def _tensors(tensors: Sequence[DeviceTensor]) -> bytes:
-    """The firmware copies between a user's address and the compiled one. Here they are the same."""
-    places = (struct.pack("<QQI", each.buffer.address, each.buffer.address, each.nbytes) for each in tensors)
-    return struct.pack("<i", len(tensors)) + b"".join(places)
+def _tensors(tensors: Sequence[DeviceTensor], anywhere: int) -> bytes:
+    """The firmware copies between a user's address and the compiled one, which here are the same.
+
+    It crashes on an empty list, so that gets one entry.
+    """
+    places = [(tensor.buffer.address, tensor.nbytes) for tensor in tensors] or [(anywhere, 4)]
+    return struct.pack("<i", len(places)) + b"".join(struct.pack("<QQI", at, at, size) for at, size in places)

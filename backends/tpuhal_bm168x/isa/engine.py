@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import attrs
-
 from tpuhal import limits
 from tpuhal.errors import Error, FormatError, InputError
 from tpuhal.hal import AddressMap, CommandEngine
@@ -14,13 +12,6 @@ from tpuhal_bm168x.isa.tensors import round_up
 from tpuhal_bm168x.isa.transfers import tiles
 
 _STREAM_ALIGNMENT = 128
-
-
-@attrs.frozen(slots=False)
-class GroupedCommand(Command):
-    """Ids start again in each `group`."""
-
-    group: int = 0
 
 
 class Bm168xEngine(CommandEngine):
@@ -57,25 +48,18 @@ class Bm168xEngine(CommandEngine):
             except Error as error:
                 raise type(error)(f"{stream.engine} command {index}: {error}") from None
             code = data[offset : offset + layout.size]
-            yield GroupedCommand(
-                name, stream.engine, layout, code, stream.core, index, number, offset, stream.group
-            )
+            yield Command(name, stream.engine, layout, code, stream.core, index, number, offset, stream.group)
             offset += layout.size
             index += 1
 
     def encode(self, commands: Sequence[Command]) -> Program:
-        """Commands of one core and engine whose `stream` differs go into successive groups."""
-        parts: dict[tuple[int, str, int], list[bytes]] = {}
+        parts: dict[tuple[int, int, str], list[bytes]] = {}
         for command in commands:
-            parts.setdefault((command.core, command.engine, command.stream), []).append(command.data)
-        groups: dict[tuple[int, str], int] = {}
-        streams = []
-        for (core, engine, _), codes in parts.items():
-            group = groups[core, engine] = groups.get((core, engine), -1) + 1
-            data = b"".join(codes)
-            padded = data.ljust(round_up(len(data), _STREAM_ALIGNMENT), b"\0")
-            streams.append(Stream(engine, padded, core, group, len(codes)))
-        return Program(streams)
+            parts.setdefault((command.core, command.group, command.engine), []).append(command.data)
+        return Program(
+            Stream(engine, _padded(b"".join(codes)), core, group, len(codes))
+            for (core, group, engine), codes in parts.items()
+        )
 
     def addresses(self, command: Command) -> Sequence[AddressUse]:
         if command.engine != GDMA:
@@ -96,3 +80,7 @@ class Bm168xEngine(CommandEngine):
             for use in self.addresses(command)
         }
         return command.layout.patch(command.data, moved) if moved else command.data
+
+
+def _padded(data: bytes) -> bytes:
+    return data.ljust(round_up(len(data), _STREAM_ALIGNMENT), b"\0")

@@ -29,10 +29,20 @@ class Instruction:
     layouts: tuple[Layout, ...]
 
     def build(self, fields: Mapping[str, int], *, short: bool | None = None) -> Command:
-        """Encode in a short form if one holds the fields, else in the long. `short` insists on either."""
+        """Encode in the form that `short` asks for.
+
+        By default a TIU command is short if its fields fit, and a GDMA command is long, which is all that the
+        vendor's runtime and firmware expect.
+        """
         numbers = dict(zip(_OPCODE_FIELDS[self.engine], (self.opcode, self.variant), strict=True))
         long, *others = self.layouts
-        choices = [*others, long] if short is None else others if short and others else [long]
+        choices = (
+            others
+            if short and others
+            else [*others, long]
+            if short is None and self.engine == TIU
+            else [long]
+        )
         for layout in choices:
             try:
                 return Command(self.name, self.engine, layout, layout.encode({**fields, **numbers}))
@@ -59,7 +69,7 @@ class InstructionSet(Mapping[str, Instruction]):
         return len(self._by_name)
 
     def build(self, name: str, /, **fields: int) -> Command:
-        """A command in its shortest form."""
+        """A command in its usual form."""
         if name not in self:
             raise InputError(f"{self.chip.name} has no instruction {name!r}")
         return self[name].build(fields)

@@ -5,11 +5,13 @@ from collections.abc import Callable
 
 import attrs
 
-from tpuhal.errors import CommandError
+from tpuhal.errors import CommandError, UnsupportedError
 from tpuhal.isa import Command
 from tpuhal.numerics import DType
 from tpuhal_bm168x.isa.chips import Bm168xChip, Space
 from tpuhal_bm168x.isa.tensors import Packing, Shape, Strides, dense_strides, element_type, local_strides
+
+NIBBLE_MOVES = ("dma.tensor", "dma.tensor.transpose", "dma.tensor.broadcast")
 
 
 @attrs.frozen
@@ -52,7 +54,9 @@ class _Reader:
         return self.chip.locate(self.command[f"{operand}_addr"])[0] == "local"
 
     def type(self, field: str = "src_data_format") -> DType:
-        return element_type(self.chip, self.command[field])
+        """Most commands take a whole byte for a 4-bit element."""
+        dtype = element_type(self.chip, self.command[field])
+        return DType.I8 if dtype is DType.I4 and self.command.name not in NIBBLE_MOVES else dtype
 
     def tile(
         self, operand: str, shape: Shape, axes: str = "", dtype: DType | None = None, *, sparse: bool = False
@@ -68,8 +72,11 @@ class _Reader:
                 for axis in "nchw"
             )
             strides = n, c, h, w
+            if space == "local" and dtype.bits < 8 and c % 2 and shape[1] > 1:
+                raise UnsupportedError(f"the channels of a 4-bit local tensor are {c} apart, which is odd")
         elif space == "local":
-            strides = local_strides(self.chip, address, dtype, shape, Packing.ALIGNED)
+            aligned_as = dtype if dtype.bits >= 8 else DType.I8
+            strides = local_strides(self.chip, address, aligned_as, shape, Packing.ALIGNED)
         else:
             strides = dense_strides(shape)
         return Tile(space, address, dtype, shape, strides, sparse)

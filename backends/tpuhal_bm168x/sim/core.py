@@ -14,7 +14,9 @@ class Core:
         self.chip, self.memory = chip, memory
         self.local = LocalMemory(chip.lanes, chip.lane_bytes, index)
         self.flat = {
-            space: StaticMemory(size, index) for space, (_, size) in chip.windows.items() if space != "local"
+            space: StaticMemory(size, index, 0 if space == "static" else start)
+            for space, (start, size) in chip.windows.items()
+            if space != "local"
         }
         tables = static_tables(chip)
         self.flat["static"].data[: tables.size] = tables

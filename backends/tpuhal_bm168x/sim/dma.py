@@ -5,8 +5,7 @@ from functools import partial
 
 import attrs
 
-from tpuhal.errors import AccessError, CommandError
-from tpuhal.numerics import DType
+from tpuhal.errors import AccessError, CommandError, UnsupportedError
 from tpuhal.sim import Map, Op, View, copy
 from tpuhal.sim.expr import scalar
 from tpuhal_bm168x.isa.transfers import Tile, tiles
@@ -22,9 +21,11 @@ def _move(op: Operation, arrange: Callable[[View], View] = lambda source: source
 
 
 def _store(op: Operation, result: View, source: View | None) -> Iterable[Op]:
-    if source is None:
-        return [Map(result.raw, scalar(signed(op["constant_value"], 32)))]
-    return copy(result, source)
+    if source is not None:
+        return copy(result, source)
+    if op.nibbles and (op["constant_value"] ^ op["constant_value"] >> 4) & 15:
+        raise UnsupportedError("a 4-bit fill needs its value in both halves of the constant's low byte")
+    return [Map(result.raw, scalar(signed(op["constant_value"], 32)))]
 
 
 def _broadcast(op: Operation) -> Iterable[Op]:
@@ -36,11 +37,11 @@ def _to_every_lane(op: Operation, result: Tile, source: Tile | None) -> Iterable
     lanes = result.shape[1]
     if result.space != "local" or result.address // op.chip.lane_bytes + lanes > op.chip.lanes:
         raise CommandError(f"a broadcast must go to local memory, and its {lanes} lanes must not wrap")
+    target = op.tile(result)
     if source is None:
-        return _store(op, op.tile(result), None)
-    n, _, h, w = source.shape
-    repeated = op.tile(source).broadcast((n, lanes, h, w))
-    return copy(op.tile(result).transpose(1, 0, 2, 3), repeated.transpose(1, 0, 2, 3))
+        return _store(op, target, None)
+    one = op.tile(source)[:, 0]
+    return copy(target.transpose(1, 0, 2, 3), one.broadcast((lanes, *one.shape)))
 
 
 def _to_four_banks(op: Operation) -> Iterable[Op]:
@@ -98,9 +99,10 @@ def _room(op: Operation, tile: Tile, done: int) -> int:
 
 
 def _part(op: Operation, tile: Tile, done: int, size: int) -> View:
-    dtype = tile.dtype if tile.dtype.bits >= 8 else DType.I8
     return op.tile(
-        Tile(tile.space, tile.address + done, dtype, (1, 1, 1, size // dtype.itemsize), (0, 0, 0, 1))
+        Tile(
+            tile.space, tile.address + done, tile.dtype, (1, 1, 1, size // tile.dtype.itemsize), (0, 0, 0, 1)
+        )
     )
 
 

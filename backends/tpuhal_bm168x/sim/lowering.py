@@ -3,13 +3,14 @@
 from tpuhal.errors import UnsupportedError
 from tpuhal.sim import Op, copy, scratch
 from tpuhal_bm168x.isa import TIU
-from tpuhal_bm168x.sim import dma, dma_indexed, matrix, system, vector
+from tpuhal_bm168x.sim import dma, dma_compressed, dma_indexed, matrix, system, vector
 from tpuhal_bm168x.sim.operands import Lowering, Operation
 
 LOWERINGS: dict[str, Lowering] = {
     **matrix.LOWERINGS,
     **vector.LOWERINGS,
     **dma.LOWERINGS,
+    **dma_compressed.LOWERINGS,
     **dma_indexed.LOWERINGS,
     **system.LOWERINGS,
 }

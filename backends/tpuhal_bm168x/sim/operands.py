@@ -1,7 +1,9 @@
 """A command on its core, and its operands as views. Every lowering starts from an `Operation`."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 
+from tpuhal import limits
 from tpuhal.errors import AccessError, CommandError
 from tpuhal.isa import Command
 from tpuhal.numerics import DType, Rounding
@@ -62,6 +64,10 @@ class Operation:
     def local(self, at: str | int, dtype: DType, shape: Shape, layout: Arrangement = Packing.ALIGNED) -> View:
         """A tensor in local memory, at an address or at an operand's."""
         address = self.local_address(at)
+        # Zero strides could spell far more work than any tensor that fits.
+        limits.check(
+            "the number of elements in an operand", math.prod(shape), 2 * self.chip.windows["local"][1]
+        )
         if isinstance(layout, Packing):
             layout = local_strides(self.chip, address, dtype, shape, layout)
         return self.tile(Tile("local", address, dtype, shape, layout))

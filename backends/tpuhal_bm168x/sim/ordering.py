@@ -56,12 +56,13 @@ def _wait_for_ids(
             result[position].add(others[index])
 
 
-@attrs.define
+@attrs.define(eq=False)
 class _Message:
     """One use of a message id. Each send says how many waits will follow, and each wait how many sends."""
 
     waits_left: int
     sends: list[int] = attrs.field(factory=list)
+    senders: set[tuple[int, str]] = attrs.field(factory=set)
     delivered: bool = False
 
 
@@ -78,10 +79,11 @@ def _wait_for_messages(commands: Sequence[Command], result: list[set[int]]) -> N
         if command.name.endswith("_msg"):
             uses = messages.setdefault(command["msg_id"], deque())
             if command.name.endswith("wait_msg"):
-                return _receive(uses, command["msg_count"], result[position])
+                return _receive(uses, command, result[position])
             if not uses or uses[-1].delivered:
                 uses.append(_Message(command["msg_count"]))
             uses[-1].sends.append(position)
+            uses[-1].senders.add((command.core, command.engine))
         return True
 
     while len(done) < len(commands):
@@ -96,15 +98,17 @@ def _wait_for_messages(commands: Sequence[Command], result: list[set[int]]) -> N
             raise DeadlockError(f"deadlock: {'; '.join(stuck)}")
 
 
-def _receive(uses: deque[_Message], count: int, sources: set[int]) -> bool:
-    if not uses or len(uses[0].sends) < count:
+def _receive(uses: deque[_Message], command: Command, sources: set[int]) -> bool:
+    # An engine that has run ahead waits on the use that it last sent to, not on one that others still need.
+    own = [use for use in uses if (command.core, command.engine) in use.senders]
+    message = own[-1] if own else uses[0] if uses else None
+    if message is None or len(message.sends) < command["msg_count"]:
         return False
-    message = uses[0]
     sources.update(message.sends)
     message.delivered = True
     message.waits_left -= 1
     if message.waits_left <= 0:
-        uses.popleft()
+        uses.remove(message)
     return True
 
 

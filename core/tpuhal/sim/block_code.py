@@ -7,6 +7,7 @@ Elements become 8-bit symbols that are small for likely values. A block of order
 symbols' low bits, then the rest of each symbol in unary; order 7 means 16 plain bytes. For bf16 the symbols
 are the exponents, and a byte of sign and fraction for each element follows. With the zero guard, an element
 whose exponent is 0 has no such byte, and a block of order 1 to 6 counts those in 4 bits after its planes.
+For 16-bit integers the symbols come from the high bytes, and the low bytes follow.
 """
 
 import attrs
@@ -31,6 +32,7 @@ class Coding:
     """
 
     bf16: int = 0
+    int16: int = 0
     signed: int = 0
     bias0: int = 0
     bias1: int = 0
@@ -39,6 +41,20 @@ class Coding:
     @property
     def guarded(self) -> bool:
         return bool(self.bf16 and self.zero_guard)
+
+    @property
+    def wide(self) -> bool:
+        return bool(self.bf16 or self.int16)
+
+    def split(self, elements: Array) -> tuple[Array, Array]:
+        """The byte of each 16-bit element that is coded, and the byte that follows plainly."""
+        if self.int16:
+            return (elements >> 8).astype(np.uint8), elements.astype(np.uint8)
+        return (elements >> 7).astype(np.uint8), (elements >> 8 & 0x80 | elements & 0x7F).astype(np.uint8)
+
+    def join(self, coded: Array, rest: Array) -> Array:
+        coded, rest = coded.astype(np.uint16), rest.astype(np.uint16)
+        return np.asarray(coded << 8 | rest if self.int16 else (rest & 0x80) << 8 | coded << 7 | rest & 0x7F)
 
     def symbols(self) -> Array:
         """The symbol of each byte, or of each exponent."""
@@ -72,10 +88,10 @@ def longest_stream(count: int, itemsize: int) -> int:
 
 
 def compress(elements: Array, coding: Coding) -> tuple[Array, Array]:
-    """The padded descriptions and the bits of a flat array of uint8, or of bf16 bits."""
+    """The padded descriptions and the bits of a flat array of uint8, or of 16-bit elements as uint16."""
     blocks = np.zeros(_padded(elements.size), elements.dtype).reshape(-1, BLOCK)
     blocks.reshape(-1)[: elements.size] = elements
-    coded = (blocks >> 7).astype(np.uint8) if coding.bf16 else blocks
+    coded, rest = coding.split(blocks) if coding.wide else (blocks, blocks)
     symbols = coding.symbols()[coded]
     orders, unary_bits = _best_orders(symbols, coding.guarded)
     plain = (orders == _PLAIN)[:, None]
@@ -92,8 +108,8 @@ def compress(elements: Array, coding: Coding) -> tuple[Array, Array]:
     ]
     bits = [values for values, _ in parts]
     kept = [np.arange(values.shape[1]) < length[:, None] for values, length in parts]
-    if coding.bf16:
-        bits.append(_bits((blocks >> 8 & 0x80 | blocks & 0x7F).astype(np.uint8)))
+    if coding.wide:
+        bits.append(_bits(rest))
         kept.append(np.repeat((coded != 0) | (not coding.guarded), 8, axis=1))
     payload = np.packbits(np.hstack(bits)[np.hstack(kept)], bitorder="little")
 
@@ -114,11 +130,11 @@ def decompress(stream: Array, count: int, coding: Coding) -> tuple[Array, int]:
     symbol_bits = unary_at + unary_bits
     if symbol_bits.max() > _PLAIN_BITS:
         raise CommandError(f"block {symbol_bits.argmax()} of the compressed stream is longer than 128 bits")
-    payload = stream[start : start + blocks * BLOCK * (1 + coding.bf16)]
+    payload = stream[start : start + blocks * BLOCK * (1 + coding.wide)]
     if coding.guarded:
         lengths = _guarded_lengths(payload.tobytes(), orders, symbol_bits)
     else:
-        lengths = symbol_bits + _PLAIN_BITS * coding.bf16
+        lengths = symbol_bits + _PLAIN_BITS * coding.wide
     ends = np.cumsum(lengths)
     used = -(-int(ends[-1]) // 8)
     if used > payload.size:
@@ -127,14 +143,13 @@ def decompress(stream: Array, count: int, coding: Coding) -> tuple[Array, int]:
     reader, starts = _BitReader(payload[:used]), ends - lengths
     symbols = _read_symbols(reader, starts, orders, unary_at, unary_bits)
     elements = coding.elements()[symbols]
-    if coding.bf16:
+    if coding.wide:
         fractions = reader.blocks(starts + symbol_bits)
         if coding.guarded:
             present = symbols != 0
             ranks = np.maximum(np.cumsum(present, axis=1, dtype=np.int8) - 1, 0)
             fractions = np.take_along_axis(fractions, ranks, axis=1) * present
-        fractions = fractions.astype(np.uint16)
-        elements = (fractions & 0x80) << 8 | elements.astype(np.uint16) << 7 | fractions & 0x7F
+        elements = coding.join(elements, fractions)
     return elements.reshape(-1)[:count], start + used
 
 

@@ -6,12 +6,14 @@ from fuzz_commands.bm168x.case import Bm168xCase, Tensor
 from tpuhal.numerics import DType
 from tpuhal_bm168x.isa.chips import Space
 from tpuhal_bm168x.isa.tensors import PRECISIONS, Packing, Shape, precision_of
+from tpuhal_bm168x.isa.transfers import NIBBLE_MOVES
 
 _AXES = "nchw"
 
 
 def _type(case: Bm168xCase) -> DType:
-    return case.pick(*PRECISIONS[:6])
+    nibbles = case.chip.generation and case.name in NIBBLE_MOVES
+    return case.pick(*(dtype for dtype in PRECISIONS if nibbles or dtype.bits >= 8))
 
 
 def _outer(case: Bm168xCase) -> Space:
@@ -40,7 +42,8 @@ def _place(
     lane = case.lane() if lane is None else lane
     if not strided:
         return case.local(dtype, shape, Packing.ALIGNED, lane=lane, start=start)
-    strides = case.strides(shape, lane, spread_w=spread_w)
+    n, c, h, w = case.strides(shape, lane, spread_w=spread_w)
+    strides = (n, c, h, w) if dtype.bits >= 8 else (2 * n, 2 * c, h, w)
     return case.local(dtype, shape, strides, lane=lane, align=dtype.itemsize, start=start)
 
 
@@ -57,9 +60,10 @@ def _options(case: Bm168xCase, dtype: DType, strided: bool, *, masks: bool = Tru
     return {"src_data_format": precision_of(dtype), "stride_enable": strided, **mask}
 
 
-def _source(case: Bm168xCase, fields: dict[str, int]) -> dict[str, int]:
+def _source(case: Bm168xCase, tensor: Tensor, fields: dict[str, int]) -> dict[str, int]:
     """The source's fields, and sometimes a constant that stands for it."""
-    filling = {"fill_constant_en": 1, "constant_value": case.rng.getrandbits(32)}
+    constant = case.rng.getrandbits(32) if tensor.dtype.bits >= 8 else 0x11 * case.between(0, 15)
+    filling = {"fill_constant_en": 1, "constant_value": constant}
     return {**fields, **filling} if "4bank" not in case.name and case.chance(0.2) else fields
 
 
@@ -92,7 +96,7 @@ def tensor(case: Bm168xCase) -> None:
     case.emit(
         nchw_copy=same,
         **_options(case, dtype, strided),
-        **_source(case, _fields("src", source)),
+        **_source(case, source, _fields("src", source)),
         **_fields("dst", result, "" if same else _AXES),
     )
 
@@ -129,7 +133,7 @@ def broadcast(case: Bm168xCase) -> None:
         nchw_copy=case.chance(),
         **_options(case, dtype, strided, masks=False),
         **_ignored_w_strides(case),
-        **_source(case, _fields("src", source, strides="nch")),
+        **_source(case, source, _fields("src", source, strides="nch")),
         **_fields("dst", result, strides="nch"),
     )
 
@@ -149,7 +153,7 @@ def matrix(case: Bm168xCase) -> None:
 def general(case: Bm168xCase) -> None:
     dtype, shape = _type(case), (1, 1, 1, case.between(1, 300))
     source = _place(case, case.pick("static", _anywhere(case), _anywhere(case)), dtype, shape)
-    fields = {"src_cstride": shape[3], **_source(case, {"src_addr": source.dma_address})}
+    fields = {"src_cstride": shape[3], **_source(case, source, {"src_addr": source.dma_address})}
     if case.name.endswith("broadcast"):
         lane = case.lane()
         fields["dst_csize"] = case.between(1, case.chip.lanes - lane)

@@ -1,0 +1,91 @@
+"""Commands that reach too far, or that cannot run, are named."""
+
+import numpy as np
+import pytest
+
+import tpuhal
+from bm168x.bm168x_programs import both_chips, build, increment, local, move, region, run
+from fuzz_targets import mutants
+from fuzz_targets.bm168x_commands import TARGETS
+from tpuhal_bm168x.isa import BM1684X, BM1688
+
+
+def gather(chip, rows):
+    """One row of four bytes from the buffer's byte 8 on, by the number in its first four."""
+    sizes = {"src_csize": 1, "src_hsize": rows, "src_wsize": 4, "dst_hsize": 1, "index_csize": 1}
+    places = {"index_addr": region(chip), "dst_addr": region(chip, 4), "src_addr": region(chip, 8)}
+    return build(chip, "dma.gather", constant_value=99, **sizes, **places)
+
+
+@both_chips
+def test_past_the_end_of_a_buffer(chip):
+    expected = r"gdma command 0 \(dma.general\): global memory 0x10000000e to 0x100000012 is not within"
+    with pytest.raises(tpuhal.AccessError, match=expected):
+        run(chip, [move(chip, local(chip), region(chip, 14))])
+
+
+@both_chips
+def test_past_the_end_of_a_lane(chip):
+    end = chip.lane_bytes
+    with pytest.raises(
+        tpuhal.AccessError, match=rf"tiu command 0 \(arith.add\): local memory .* to {end + 2:#x}"
+    ):
+        run(chip, [increment(chip, end - 2)])
+
+
+@both_chips
+def test_past_the_last_lane(chip):
+    with pytest.raises(tpuhal.AccessError, match=r"\(arith.add\): local address .* is outside"):
+        run(chip, [increment(chip, chip.lanes * chip.lane_bytes)])
+
+
+@both_chips
+def test_an_address_in_no_memory(chip):
+    with pytest.raises(tpuhal.AccessError, match=r"\(dma.general\): address 0x500000 lies in none"):
+        run(chip, [move(chip, 0x500000, region(chip))])
+
+
+@both_chips
+def test_a_gather_checks_the_rows_that_its_data_picks(chip):
+    def picking(row):
+        return np.uint32(row).tobytes() + bytes(range(4, 16))
+
+    assert run(chip, [gather(chip, 1000)], picking(1))[4:8] == [12, 13, 14, 15]
+    assert run(chip, [gather(chip, 1000)], picking(1000))[4:8] == [99] * 4
+    with pytest.raises(tpuhal.AccessError, match=r"\(dma.gather\): global memory 0x100000008 to 0x100000014"):
+        run(chip, [gather(chip, 1000)], picking(2))
+
+
+@both_chips
+def test_nonzero_checks_as_many_positions_as_it_writes(chip):
+    shape = {"src_nsize": 1, "src_csize": 1, "src_hsize": 1, "src_wsize": 6}
+    command = build(chip, "dma.nonzero", src_addr=region(chip), dst_addr=region(chip, 6), **shape)
+    assert run(chip, [command], bytes([0, 7, 0, 0, 7, 0, 9, 9]))[6:] == [1, 4]
+    with pytest.raises(
+        tpuhal.AccessError, match=r"\(dma.nonzero\): global memory 0x100000006 to 0x100000009"
+    ):
+        run(chip, [command], bytes([0, 7, 7, 0, 7, 0, 9, 9]))
+
+
+def test_an_instruction_that_the_simulator_lacks():
+    with pytest.raises(tpuhal.UnsupportedError, match=r"tiu command 0 \(quant.rq2\): the simulator lacks"):
+        run(BM1684X, [build(BM1684X, "quant.rq2")])
+
+
+def test_a_type_that_only_the_other_chip_has():
+    with pytest.raises(tpuhal.CommandError, match="bm1684x has no element type 6"):
+        run(BM1684X, [move(BM1684X, local(BM1684X), region(BM1684X), src_data_format=6)])
+
+
+@pytest.mark.parametrize("options", [{"memory": 0}, {"memory": 1 << 50}, {"order": "sorted"}, {"lanes": 1}])
+def test_wrong_options(options):
+    with pytest.raises(tpuhal.InputError, match=next(iter(options))):
+        tpuhal.open_device(f"{BM1688.name}-sim", **options)
+
+
+@pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
+def test_damaged_commands_run_or_are_refused(target, monkeypatch):
+    monkeypatch.setenv("TPUHAL_COMPILE", "never")
+    accepted = [target.accepts(data) for data in mutants(target, 200, seed=0)]
+    assert any(accepted)
+    assert not all(accepted)
