@@ -43,8 +43,11 @@ def _results(call: Call, body: Body) -> list[Array]:
 
 
 def _fill(result: Array, shape: tuple[int, ...]) -> Array:
-    unused = math.prod(shape) - result.size
-    return (np.append(result, np.zeros(unused, result.dtype)) if unused else result).reshape(shape)
+    if result.size == math.prod(shape):
+        return result.reshape(shape)
+    filled = np.zeros(shape, result.dtype)
+    filled.reshape(-1)[: result.size] = result.ravel()
+    return filled
 
 
 @attrs.frozen

@@ -41,7 +41,9 @@ def propose(call: Call) -> list[Array]:
         )
         boxes = np.maximum(np.minimum(boxes, last_pixel), ZERO)
         clash = overlaps_above(boxes, area(sizes(boxes) + ONE), threshold)
-        return np.insert(boxes[suppress_unsorted(own[where], clash, keep, budget)], 0, image, axis=1)
+        return np.asarray(
+            np.insert(boxes[suppress_unsorted(own[where], clash, keep, budget)], 0, image, axis=1)
+        )
 
     return per_image(call, min(len(scores), len(deltas)), find)
 
@@ -56,7 +58,7 @@ def _pool(x: Array, start: Array, end: Array, count: int, budget: Budget) -> Arr
     for peak, (first, stop) in zip(peaks, spans.astype(np.intp), strict=True):
         budget.spend(x[first:stop].size)
         np.fmax.reduce(x[first:stop], axis=0, initial=0, out=peak)
-    return np.asarray(peaks + ZERO)
+    return peaks + ZERO
 
 
 def pool_regions(call: Call) -> list[Array]:

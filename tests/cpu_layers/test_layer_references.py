@@ -185,3 +185,34 @@ def test_ssd_finds_its_operands_by_name_and_marks_unused_rows():
         == expected
     )
     assert ssd([deltas, scores, priors], confidence_threshold=0.9) == [[0] + [-1] * 6, [-1] * 7]
+
+
+def test_frcn_detection_treats_the_images_of_a_batch_alike():
+    deltas, scores = normal(8, 12, 1, 1) / 4, normal(8, 3, 1, 1, seed=1)
+    rois = np.sort(normal(2, 1, 4, 5, seed=2) * 30)
+    settings = {"class_num": 3, "keep_topk": 8, "obj_threshold": 0.1, "nms_threshold": 0.3}
+    both = run("frcn_detection", [deltas, scores, rois], (2, 1, 8, 6), **settings)
+    second = run("frcn_detection", [deltas[4:], scores[4:], rois[1:]], (1, 1, 8, 6), **settings)
+    assert second.any()
+    assert_array_equal(both[1:], second)
+
+
+def test_roi_pooling_of_a_batch():
+    rois = np.float32([[0, 0, 0, 4, 2], [1, 1, 0, 3, 1]]).reshape(2, 1, 1, 5)
+    result = run("roi_pooling", [X, rois], (2, 4, 1, 1), pooled_h=1, pooled_w=1, spatial_scale=1.0)
+    assert_array_equal(result[..., 0, 0], [X[0].max((1, 2)), X[1, :, :2, 1:4].max((1, 2), initial=0)])
+
+
+def test_no_proposals_give_zeros():
+    settings = {"feat_stride": 16, "anchor_base_size": 16, "net_input_h": 32, "net_input_w": 32}
+    settings |= {"rpn_nms_post_top_n": 3, "rpn_obj_threshold": 9.0, "rpn_nms_threshold": 0.7}
+    assert not run("proposal", [normal(1, 18, 2, 2), normal(1, 36, 2, 2)], (1, 1, 3, 5), **settings).any()
+
+
+def test_yolo_takes_more_candidates_than_the_vendor_has_room_for():
+    maps = [np.zeros((1, 18, side, side), np.float32) for side in (10, 5)]
+    settings = {"net_input_h": 64, "net_input_w": 64, "class_num": 1, "tiny": True}
+    settings |= {"nms_threshold": 1.0, "obj_threshold": 0.5, "keep_topk": 400}
+    rows = run("yolo_detection", maps, (1, 1, 400, 6), **settings)[0, 0]
+    assert rows[:, 5].tolist() == [0.5] * 375 + [0] * 25
+    assert_allclose(rows[0], [0.05, 0.05, 10 / 64, 14 / 64, 0, 0.5])
