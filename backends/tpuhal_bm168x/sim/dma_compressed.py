@@ -1,8 +1,8 @@
 """BM1688's compressing stores and decompressing loads.
 
 A plain stream is a 16-byte header that holds the payload's size, then the block code of all elements. For
-random access, each row of each turn round the lanes is coded by itself, with no header. Such units lie back to
-back, and a word of metadata for each gives its payload's size and how far it lies before its strided place.
+random access, each row of each turn round the lanes is coded by itself, with no header. Such units lie back
+to back. A word of metadata for each gives its payload's size, and how far it lies before its strided place.
 """
 
 import itertools
@@ -57,7 +57,7 @@ class _Code:
 
 
 class _Stream:
-    """Global bytes whose number depends on data: at most `size`, of which only the first must be allocated."""
+    """At most `size` global bytes. Data decides how many, so only the first must be allocated."""
 
     def __init__(self, op: Operation, tile: Tile, size: int) -> None:
         if tile.space != "global":
