@@ -27,7 +27,7 @@ def scale(chip: Bm168xChip, x: Expr, amount: Expr, rounding: Rounding) -> Expr:
     if left.low == _TOP_BIT:
         # Where a shift overflows, BM1688 keeps the sign bit.
         left = _bounded(left & ~_TOP_BIT | x & _TOP_BIT if chip.generation else left)
-    if chip.generation and x.high > 1 << 62 and amount.low < -63:
+    if chip.generation and max(x.high, -x.low) > 1 << 62 and amount.low < -63:
         # Unlike BM1684X, it shifts right by more than 63, which leaves less than a half.
         x = select(amount < -63, clamp(x, -1, 1), x)
     return _by_direction(amount, left, rules.shift_right(x, -amount, rounding))
