@@ -86,6 +86,7 @@ def _operands(op: Operation) -> tuple[Expr, Expr]:
 def _finish(op: Operation, value: Expr, *, may_relu: bool = True) -> Iterator[Op]:
     relu = may_relu and results.relu(op)
     if op.is_float:
+        op.require(chl_quan=0)
         return _store(op, bf16.rounded(value, relu=relu))
     return _store(op, results.saturated(op, value, 8 * op.width("res0"), may_relu=may_relu))
 

@@ -71,6 +71,8 @@ class Operation:
 
     def planes(self, operand: str, count: int, shape: Shape | None = None) -> list[View]:
         """A wide element lies in several planes of the operand's own type, a `b` stride apart."""
+        if operand != "res0":
+            self.require(**{f"{operand}_const": 0})
         shape, address, dtype = shape or self.shape(operand), self.address(operand), self.dtype(operand)
         *strides, gap = self._strides(operand, address, shape, dtype.itemsize)
         return [self.machine.view(address + i * gap, dtype, shape, strides) for i in range(count)]

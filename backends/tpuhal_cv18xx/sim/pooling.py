@@ -15,6 +15,7 @@ from tpuhal_cv18xx.sim.operation import Operation, split_over
 
 def extreme(pick: Callable[[Expr, Expr], Expr], sign: int, op: Operation) -> Iterator[Op]:
     """`sign` says which way `pick` leans."""
+    op.require(opd0_x_ins0=0, opd0_y_ins0=0, opd0_x_ins0_last=0, opd0_y_ins0_last=0)
     pad = op.padding(summed=False)
     maps, taps = _windows(op, pad)
     yield from maps

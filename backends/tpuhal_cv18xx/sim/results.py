@@ -69,6 +69,7 @@ def finish_channels(op: Operation, total: Expr) -> Expr:
 
 def finish(op: Operation, total: Expr, bias: Expr | None, scale: Scale, bits: int = 8) -> Expr:
     if op.is_float:
+        op.require(chl_quan=0)
         return bf16.rounded(total if bias is None else bf16.add_bias(total, bias), relu=relu(op))
     return saturated(op, scale(op, total if bias is None else wrap(total + bias, DType.I32)), bits)
 

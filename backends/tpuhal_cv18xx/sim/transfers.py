@@ -117,13 +117,25 @@ def _runs(local: View, other: View) -> list[tuple[View, View]]:
 def _move(op: Operation, result: View, source: View) -> Iterator[Op]:
     value = _converted(op, source, result.dtype)
     if value is None:
-        yield from copy(result, source)
+        yield from _copy_forwards(result, source)
     elif result.shape == source.shape:
         yield Map(result, value)
     else:
         between = scratch(source.shape, result.dtype)
         yield Map(between, value)
         yield from copy(result, between)
+
+
+def _copy_forwards(result: View, source: View) -> list[Map]:
+    """Elements go one by one, so a dense copy onto its own tail repeats its head. Compiled models do that."""
+    period, odd = divmod(result.offset - source.offset, source.dtype.itemsize)
+    dense = result.is_dense and source.is_dense and result.size == source.size
+    if not (dense and period > 0 and not odd and result.may_overlap(source)):
+        return copy(result, source)
+    flat, head = result.reshape([result.size]), source.reshape([source.size])[:period]
+    rest = flat.size % period
+    repeats = Map(flat[: flat.size - rest].split(0, period), load(head.raw))
+    return [repeats, *copy(flat[flat.size - rest :], head[:rest])] if rest else [repeats]
 
 
 def _converted(op: Operation, source: View, dtype: DType) -> Expr | None:

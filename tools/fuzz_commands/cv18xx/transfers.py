@@ -100,6 +100,20 @@ def _tensor(case: Cv18xxCase, order: tuple[int, ...] = (0, 1, 2, 3), kept: int =
     _emit(case, types, fields)
 
 
+def _global_tensor(case: Cv18xxCase) -> None:
+    """Now and then the two ends overlap."""
+    if case.chance(0.9):
+        return _tensor(case)
+    dtype, shape = case.element_type(), case.shape()
+    size, *strides = (math.prod(shape[axis:]) * dtype.itemsize for axis in range(4))
+    block = case.reserve("global", 2 * size, dtype)
+    fields: Fields = {}
+    for side in ("src", "dst"):
+        fields |= _global_at(case, side, block, dtype, shape, tuple(strides))
+        fields[f"{side}_addr"] += case.between(0, math.prod(shape)) * dtype.itemsize
+    return _emit(case, (dtype,), fields)
+
+
 def _rotate(case: Cv18xxCase, channels: int) -> None:
     n, h, w = case.between(1, 3), case.between(1, 5), case.between(1, 20)
     shape, image = (n, channels, h, w), h * w * channels + case.pick(0, 0, 5)
@@ -209,7 +223,8 @@ def _compressible(case: Cv18xxCase, dtype: DType, count: int) -> np.ndarray:
 
 
 GENERATORS = {
-    **dict.fromkeys(("load.tensor", "store.tensor", "global.tensor", "local.tensor"), _tensor),
+    **dict.fromkeys(("load.tensor", "store.tensor", "local.tensor"), _tensor),
+    "global.tensor": _global_tensor,
     **dict.fromkeys(
         ("load.transpose_nc", "store.transpose_nc"), partial(_tensor, order=(1, 0, 2, 3), kept=2)
     ),
