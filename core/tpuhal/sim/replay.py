@@ -11,7 +11,7 @@ from tpuhal.isa import Command
 from tpuhal.numerics import Array
 from tpuhal.sim.memories import Arena
 from tpuhal.sim.ops import Host, Op
-from tpuhal.sim.settings import compile_policy
+from tpuhal.sim.settings import compile_policy, target_name, threads
 from tpuhal.sim.view import View
 
 if TYPE_CHECKING:
@@ -31,20 +31,20 @@ class Workbench:
 
     def __init__(self) -> None:
         self.arena = Arena()
+        self._policy, self._target, self._threads = compile_policy(), target_name(), threads()
         self._spent = 0
         self._planner: Planner | None = None
 
     def compiles(self, cost: int) -> bool:
         self._spent += cost
-        policy = compile_policy()
-        return policy == "always" or (policy == "auto" and self._spent > _WORTH_COMPILING)
+        return self._policy == "always" or (self._policy == "auto" and self._spent > _WORTH_COMPILING)
 
     @property
     def planner(self) -> "Planner":
         if self._planner is None:
-            from tpuhal.sim.native.plan import Planner  # LLVM takes a while to load.
+            from tpuhal.sim.native import plan, target  # LLVM takes a while to load.
 
-            self._planner = Planner()
+            self._planner = plan.Planner(target.named(self._target), self._threads)
         return self._planner
 
 

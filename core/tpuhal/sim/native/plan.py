@@ -9,10 +9,9 @@ from tpuhal.sim.convolve import Convolve
 from tpuhal.sim.native.convolve_plan import plan_convolve
 from tpuhal.sim.native.dispatch import Batch
 from tpuhal.sim.native.map_plan import plan_map
-from tpuhal.sim.native.target import Target, current
+from tpuhal.sim.native.target import Target
 from tpuhal.sim.native.tasks import Task, Unfit, Workspace
 from tpuhal.sim.ops import Map, Op
-from tpuhal.sim.settings import threads
 
 Action = Callable[[], None]
 
@@ -23,8 +22,8 @@ _BATCH_NANOSECONDS = 50_000_000
 class Planner:
     """Tasks that share a planner share its workspace, so they must not run at the same time."""
 
-    target: Target = attrs.field(factory=current)
-    threads: int = attrs.field(factory=threads)
+    target: Target
+    threads: int
     _workspace: Workspace = attrs.field(factory=Workspace)
 
     def tasks(self, op: Op) -> Sequence[Task] | None:

@@ -7,7 +7,6 @@ import attrs
 import llvmlite.binding as llvm
 
 from tpuhal.errors import InputError
-from tpuhal.sim.settings import target_name
 
 _AVX2_FEATURES = ("avx2", "bmi2", "f16c", "fma")
 
@@ -28,10 +27,6 @@ class Target:
     flush_mode: bool = False
     pair_product: str = ""
     x86: bool = platform.machine().lower() in ("x86_64", "amd64")
-
-
-def current() -> Target:
-    return named(target_name())
 
 
 @cache
