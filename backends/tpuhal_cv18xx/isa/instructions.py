@@ -56,7 +56,9 @@ _COMPUTE = (
 
 _TRANSFERS = (
     _shaped("load.tensor", "Global to local tensor; int8 may widen to bf16", LOAD),
-    _shaped("load.transpose_nc", "The same, swapping n and c", LOAD, spec_func=1, transpose_md=0),
+    _shaped(
+        "load.transpose_nc", "Global to local tensor, swapping n and c", LOAD, spec_func=1, transpose_md=0
+    ),
     _shaped("load.rotate3", "Pixels of 3 channels to planes", LOAD, spec_func=1, transpose_md=1),
     _shaped("load.rotate4", "Pixels of 4 channels to planes", LOAD, spec_func=1, transpose_md=2),
     _shaped("load.fill", "Fill a local tensor with a constant", LOAD, spec_func=4),
@@ -66,7 +68,9 @@ _TRANSFERS = (
     _shaped("load.matrix_decompress", "Compressed stream to local matrix", LOAD, sys_dtype=1, compress_en=1),
     _tdma("load.general", "Global to local bytes", LOAD, trans_fmt=1),
     _shaped("store.tensor", "Local to global tensor; bf16 may round to int8", STORE),
-    _shaped("store.transpose_nc", "The same, swapping n and c", STORE, spec_func=1, transpose_md=0),
+    _shaped(
+        "store.transpose_nc", "Local to global tensor, swapping n and c", STORE, spec_func=1, transpose_md=0
+    ),
     _shaped("store.transpose_cw", "Local to global, swapping c and w", STORE, spec_func=1, transpose_md=3),
     _shaped("store.fill", "Fill a global tensor with a constant", STORE, spec_func=4),
     _shaped("store.compress", "Local tensor to compressed stream", STORE, compress_en=1),

@@ -141,7 +141,8 @@ def _copy_forwards(result: View, source: View) -> list[Map]:
 def _converted(op: Operation, source: View, dtype: DType) -> Expr | None:
     """What the elements become on the way, or None if they keep their bits."""
     if source.dtype is not dtype:
-        op.require(trans_dir=(LOAD if dtype.is_float else STORE, LOCAL))
+        if op["trans_dir"] not in (LOAD if dtype.is_float else STORE, LOCAL):
+            raise CommandError(f"this direction cannot convert {source.dtype} to {dtype}")
         if dtype.is_float:
             return bits(to_float(load(source))) >> 16
         huge_to_zero = op.machine.variant.huge_to_zero
