@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 import attrs
 
 from tpuhal.hal.addresses import AddressMap
+from tpuhal.hal.memory import Buffer
 from tpuhal.hal.tensor import DeviceTensor
 from tpuhal.isa import Command
 from tpuhal.numerics import Array, DType
@@ -61,6 +62,7 @@ class StageRun:
     stage: int
     cores: tuple[int, ...]
     regions: AddressMap
+    weights: Buffer | None
     inputs: Mapping[str, DeviceTensor]
     outputs: Mapping[str, DeviceTensor]
 

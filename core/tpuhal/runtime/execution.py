@@ -84,6 +84,7 @@ class Execution:
             "stage": self._number,
             "cores": setting.cores,
             "regions": setting.regions,
+            "weights": setting.weights,
         }
 
     def _by_name(self, tensors: Sequence[Tensor], places: Sequence[DeviceTensor]) -> dict[str, DeviceTensor]:

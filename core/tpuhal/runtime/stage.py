@@ -200,6 +200,7 @@ class LoadedStage:
             module=self.site.module,
             workspace=home.workspace,
             regions=regions,
+            weights=weights,
             cores=cores,
             resources=ExitStack(),
         )

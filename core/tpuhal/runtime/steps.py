@@ -75,6 +75,7 @@ class Setting:
     module: KernelModule
     workspace: Workspace
     regions: AddressMap
+    weights: Buffer | None
     cores: tuple[int, ...]
     resources: ExitStack
 

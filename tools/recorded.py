@@ -8,7 +8,7 @@ import numpy as np
 
 from tpuhal.numerics import DType
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "tests" / "data"
 
 # CPU layers and dynamic subnets may differ by this much of the largest expected value.
 TOLERANCE = {"f32": 1e-5, "f16": 2e-3, "bf16": 1.6e-2}
