@@ -1,0 +1,54 @@
+"""Runs models on files: arrays, raw tensors, images and camera frames. Adds `tpuhal run` and `tpuhal test`.
+
+Plugin discovery imports this module, so everything else is imported on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import tpuhal
+
+if TYPE_CHECKING:
+    import typer
+
+    from tpuhal_run.classes import Guess, read_labels, top_classes
+    from tpuhal_run.inputs import Inputs, read_inputs
+    from tpuhal_run.mud import Mud, read_mud
+    from tpuhal_run.options import ImageOptions
+    from tpuhal_run.runner import run_arrays
+
+__all__ = [
+    "Guess",
+    "ImageOptions",
+    "Inputs",
+    "Mud",
+    "read_inputs",
+    "read_labels",
+    "read_mud",
+    "run_arrays",
+    "top_classes",
+]
+
+_MODULES = {
+    "classes": ("Guess", "read_labels", "top_classes"),
+    "inputs": ("Inputs", "read_inputs"),
+    "mud": ("Mud", "read_mud"),
+    "options": ("ImageOptions",),
+    "runner": ("run_arrays",),
+}
+
+
+@tpuhal.hookimpl
+def tpuhal_commands(app: "typer.Typer") -> None:
+    from tpuhal_run.run_command import run
+
+    app.command()(run)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

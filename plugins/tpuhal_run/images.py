@@ -1,0 +1,95 @@
+"""Turns image files into an input tensor."""
+
+import math
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from tpuhal import Error, InputError, files, limits
+from tpuhal.formats import Tensor
+from tpuhal.numerics import Array
+from tpuhal_run import frames
+from tpuhal_run.contract import Contract
+from tpuhal_run.options import YUV_FORMATS, ImageOptions
+
+_MODES = {"GRAY": "L", "RGB": "RGB", "BGR": "RGB", "RGBA": "RGBA"}
+# Pillow would hand some other formats, such as EPS, to outside programs.
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_SMOOTH = Image.Resampling.BILINEAR
+
+
+def image_tensor(
+    paths: Sequence[files.PathLike], tensor: Tensor, contract: Contract, options: ImageOptions, chip: str
+) -> Array:
+    """A batch of the images. The last one fills any places that are left."""
+    items = [_encode(_pixels(path, contract, options), contract, chip) for path in paths]
+    batch = np.stack(items + items[-1:] * (contract.batch - len(items)))
+    if batch.size != math.prod(tensor.shape):
+        raise InputError(
+            f"input {tensor.name!r} holds {math.prod(tensor.shape):,} values, but {contract.pixel_format} "
+            f"frames of {contract.height} x {contract.width} have {batch.size:,}; pass a raw frame"
+        )
+    return batch.reshape(tensor.shape)
+
+
+def _pixels(path: files.PathLike, contract: Contract, options: ImageOptions) -> Array:
+    """Height x width x channels bytes."""
+    height, width = options.resize or (contract.height, contract.width)
+    if height < contract.height or width < contract.width:
+        raise InputError(f"resize must be at least the input's size, {contract.height},{contract.width}")
+    limits.check("the size of the resized image", 4 * height * width, limits.SCRATCH_BYTES)
+    image = _fitted(_open(path, _MODES[contract.colours]), (width, height), options)
+    top, left = height // 2 - contract.height // 2, width // 2 - contract.width // 2
+    pixels = np.atleast_3d(np.asarray(image))[top : top + contract.height, left : left + contract.width]
+    return pixels[..., ::-1] if contract.colours == "BGR" else pixels
+
+
+def _open(path: files.PathLike, mode: str) -> Image.Image:
+    try:
+        with files.reporting("read", path), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about metadata and palettes, which do not matter here
+            try:
+                with Image.open(path, formats=_FORMATS) as stored:
+                    image = ImageOps.exif_transpose(stored) or stored
+            except UnidentifiedImageError:
+                raise InputError(
+                    f"{path} is not an npz, npy or image file ({', '.join(_FORMATS)}); "
+                    "name raw tensors *.dat or *.bin"
+                ) from None
+            if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+                image = Image.fromarray((np.asarray(image).clip(0, 0xFFFF) >> 8).astype(np.uint8))
+            return image.convert(mode)
+    except Error:
+        raise
+    except Exception as error:  # Pillow's decoders raise many kinds on damaged files
+        raise InputError(f"cannot read the image {path}: {error}") from error
+
+
+def _fitted(image: Image.Image, size: tuple[int, int], options: ImageOptions) -> Image.Image:
+    if options.fit == "stretch":
+        return image.resize(size, _SMOOTH)
+    if options.fit == "crop":
+        return ImageOps.fit(image, size, _SMOOTH)
+    ratio = min(size[0] / image.width, size[1] / image.height)
+    inner = image.resize((max(1, round(image.width * ratio)), max(1, round(image.height * ratio))), _SMOOTH)
+    canvas = Image.new(image.mode, size, (options.pad_value,) * len(image.getbands()))
+    canvas.paste(inner, ((size[0] - inner.width) // 2, (size[1] - inner.height) // 2))
+    return canvas
+
+
+def _encode(pixels: Array, contract: Contract, chip: str) -> Array:
+    """One image's values, flat, in the input's order."""
+    if contract.mean is not None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            pixels = (pixels - np.array(contract.mean, np.float32)) * np.array(contract.scale, np.float32)
+    if contract.pixel_format in YUV_FORMATS:
+        planes = frames.yuv_planes(pixels, contract.pixel_format)
+    elif contract.pixel_format.endswith("_PACKED"):
+        planes = [pixels.reshape(contract.height, -1)]
+    else:
+        planes = list(pixels.transpose(2, 0, 1))
+    if contract.aligned:
+        return frames.aligned_frame(planes, contract.pixel_format, chip)
+    return np.concatenate([plane.ravel() for plane in planes])

@@ -1,0 +1,99 @@
+"""`tpuhal run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import tpuhal
+from tpuhal_cli.output import JsonOption, print_json, print_table, say, warn
+from tpuhal_run import arguments
+
+if TYPE_CHECKING:
+    from tpuhal.numerics import Array
+
+_DEFAULT_TOP = 5
+
+
+def run(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="MODEL [INPUT]...", help=arguments.MODEL_HELP)
+    ] = None,
+    model: Annotated[Path | None, typer.Option(help="The model, as model_runner takes it.")] = None,
+    inputs: Annotated[
+        list[Path] | None, typer.Option("--input", "-i", help="An npz, npy, dat or image file. May repeat.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="An npz for the outputs.")] = None,
+    out_fixed: Annotated[
+        bool, typer.Option("--out-fixed", "--out_fixed", help="Leave 8-bit outputs quantised.")
+    ] = False,
+    dump_all: Annotated[
+        bool, typer.Option("--dump-all", "--dump_all_tensors", help="Also give every named inner tensor.")
+    ] = False,
+    backend: arguments.Backend = None,
+    net: arguments.Net = None,
+    stage: arguments.Stage = None,
+    labels: arguments.Labels = None,
+    top: Annotated[int | None, typer.Option(min=1, help="How many of the best classes to print.")] = None,
+    scores: arguments.Scores = None,
+    mud: arguments.MudFile = None,
+    pixel_format: arguments.PixelFormat = None,
+    mean: arguments.Mean = None,
+    scale: arguments.Scale = None,
+    fit: arguments.Fit = "stretch",
+    resize: arguments.Resize = None,
+    pad_value: arguments.PadValue = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a model on arrays, raw tensors or images."""
+    from tpuhal_run import ImageOptions, read_inputs, run_arrays
+    from tpuhal_run.arrays import write_npz
+    from tpuhal_run.classes import class_scores, score_rows
+    from tpuhal_run.job import make_job, net_key
+
+    named = [*([model] if model else []), *(paths or []), *(inputs or [])]
+    if not (model or paths):
+        raise tpuhal.InputError("name a model: tpuhal run MODEL --input FILE")
+    options = ImageOptions(
+        pixel_format=pixel_format, mean=mean, scale=scale, fit=fit, resize=resize, pad_value=pad_value
+    )
+    job = make_job(named[0], options=options, labels=labels, mud=mud)
+    with tpuhal.load(job.model, device=backend) as loaded:
+        key = net_key(loaded.file, net)
+        given = read_inputs(loaded, named[1:], net=key, stage=stage, options=job.options)
+        for note in given.notes:
+            warn(f"note: {note}")
+        arrays = run_arrays(loaded, given.arrays, net=key, out_fixed=out_fixed, dump_all=dump_all)
+        final = {t.name: arrays[t.name] for t in loaded.stages(key)[0].outputs if t.name in arrays}
+
+    output = output or (Path("_output.npz") if model else None)
+    if output:
+        write_npz(output, arrays)
+    report: dict[str, Any] = {"outputs": [_summary(*item) for item in arrays.items()], "file": output}
+    classifier = len(final) == 1 and all(score_rows(array) is not None for array in final.values())
+    if labels or top or scores or (classifier and (given.images or job.labels)):
+        rows = class_scores(final, name=scores, classes=len(job.labels))[: given.images or None]
+        report["classes"] = [_guesses(row, top or _DEFAULT_TOP, job.labels) for row in rows]
+    (print_json if as_json else _print)(report)
+
+
+def _summary(name: str, array: "Array") -> dict[str, Any]:
+    low, high = (array.min().item(), array.max().item()) if array.size else (None, None)
+    return {"name": name, "type": array.dtype.name, "shape": list(array.shape), "min": low, "max": high}
+
+
+def _guesses(row: "Array", count: int, labels: tuple[str, ...]) -> list[dict[str, Any]]:
+    from tpuhal_run import top_classes
+
+    best = top_classes(row, count=count, labels=labels)
+    return [{"class": guess.index, "label": guess.label, "score": guess.score} for guess in best]
+
+
+def _print(report: dict[str, Any]) -> None:
+    tables = report.get("classes", [report["outputs"]])
+    for index, rows in enumerate(tables):
+        columns = [key for key in (rows[0] if rows else ()) if any(row[key] is not None for row in rows)]
+        cells = [[f"{row[k]:.6g}" if type(row[k]) is float else row[k] for k in columns] for row in rows]
+        print_table(columns, cells, title=f"batch item {index}" if len(tables) > 1 else "")
+    if report["file"]:
+        say(f"wrote {report['file']}")

@@ -1,0 +1,64 @@
+"""Runs a model with the conversions of the vendor's `model_runner`, where they differ from `Model.run`'s."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+import tpuhal
+from tpuhal import numerics
+from tpuhal.formats import Tensor
+from tpuhal.numerics import Array, DType
+
+
+def run_arrays(
+    model: tpuhal.Model,
+    arrays: Sequence[Array],
+    *,
+    net: str | int | None = None,
+    out_fixed: bool = False,
+    dump_all: bool = False,
+) -> dict[str, Array]:
+    """The outputs with the names, types and values that `model_runner` saves. `arrays` are in model order.
+
+    `out_fixed` leaves 8-bit integers quantised. `dump_all` adds every other tensor that has a name.
+    """
+    stages = model.stages(net)
+    tensors = stages[0].inputs
+    inputs = [_as_input(a, t) for a, t in zip(arrays, tensors, strict=False)] + list(arrays[len(tensors) :])
+    if dump_all:
+        from tpuhal_debug import dump_all as dump
+
+        return {n: _widened(a) for n, a in dump(model, inputs, net=net, dequantize=not out_fixed).items()}
+    shapes = [array.shape for array in inputs]
+    stage = next((s for s in stages if [tensor.shape for tensor in s.inputs] == shapes), stages[0])
+    outputs = {tensor.name: tensor for tensor in stage.outputs}
+    return {
+        name: _widened(array if out_fixed or name not in outputs else _dequantized(array, outputs[name]))
+        for name, array in model.run(inputs, net=net).items()
+    }
+
+
+def _as_input(array: Array, tensor: Tensor) -> Array:
+    dtype = tensor.dtype
+    if dtype is DType.F32 and array.dtype.kind in "biu":
+        return array.astype(np.float32)
+    if dtype.bits == 8 and array.dtype == np.int32:
+        return array.astype(np.float64)  # so that it is quantised
+    if array.dtype != np.float32:
+        return array
+    if dtype is DType.BF16:
+        return (array.view(np.uint32) >> 16).astype(np.uint16).view(dtype.numpy)
+    if not dtype.is_float and dtype.bits > 8:
+        return np.asarray(np.clip(np.nan_to_num(array.astype(np.float64)), *dtype.range), dtype.numpy)
+    return array
+
+
+def _dequantized(array: Array, tensor: Tensor) -> Array:
+    if tensor.dtype.is_float or tensor.dtype.bits > 8:
+        return array
+    return numerics.dequantize(array, scale=tensor.scale, zero_point=tensor.zero_point)
+
+
+def _widened(array: Array) -> Array:
+    stays = array.dtype.kind in "iu" and array.dtype != np.uint16
+    return array if stays else array.astype(np.float32, copy=False)
