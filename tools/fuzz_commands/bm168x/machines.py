@@ -30,6 +30,7 @@ class OracleMachine:
         self._oracle = Oracle(chip, GLOBAL_BYTES)
         self._core = chip.cores - 1
         self.memories = self._oracle.memories[self._core]
+        self.memories["global"][:] = 0
         if chip.tagged:
             self._oracle.bind(GLOBAL_REGION, 0)
 
