@@ -80,11 +80,6 @@ def test_each_address_mode_becomes_regions(case, mode, expected):
     assert [(region.kind, region.address, region.size) for region in regions] == expected
 
 
-def test_an_untagged_io_block_also_answers_with_the_global_bit():
-    assert first_stage(read_case("bm1688/addr_io_alone")).regions[-1].aliases == (0x81_0000_0000,)
-    assert first_stage(read_case("bm1684x/addr_io_alone")).regions[-1].aliases == ()
-
-
 def test_relocation_entries_name_a_tensor_and_a_field():
     relocations = first_stage(read_case("bm1684x/addr_io_reloc")).subnets[0].relocations
     assert [(entry.tensor, entry.position) for entry in relocations] == [(0, 64), (1, 744), (2, 840)]

@@ -9,7 +9,6 @@ from tpuhal.formats.flatbuffer import Table
 from tpuhal.formats.model import AddressMode, Region, RegionKind, Stage, Tensor, Weights
 
 _TAG_SHIFT = 36
-_GLOBAL_BIT = 1 << 39
 _TAGGED = (AddressMode.IO_TAG, AddressMode.IO_TAG_FUSE)
 
 
@@ -24,10 +23,7 @@ def read_regions(
         regions.append(Region(RegionKind.NEURONS, address, size))
         address += size
     if stage["io_size"] and mode is AddressMode.IO_ALONE:
-        start = stage.take("io_addr")
-        # Where addresses carry the global bit, commands have it for this block although the file does not.
-        aliases = (start | _GLOBAL_BIT,) if regions[0].address & ~start & _GLOBAL_BIT else ()
-        regions.append(Region(RegionKind.IO, start, stage.take("io_size"), aliases=aliases))
+        regions.append(Region(RegionKind.IO, stage.take("io_addr"), stage.take("io_size")))
     else:
         stage.take_as("io_addr", None)
         stage.take_as("io_size", None)
@@ -56,10 +52,8 @@ def _joined(spans: Iterable[tuple[int, int]]) -> Iterator[Region]:
 def region_fields(stage: Stage, mode: AddressMode) -> dict[str, Any]:
     neurons = [region for region in stage.memory if region.kind is RegionKind.NEURONS]
     io = [region for region in stage.memory if region.kind is RegionKind.IO]
-    if len(neurons) + len(io) < len(stage.memory) or any(region.aliases for region in neurons):
-        raise InputError(
-            "a bmodel's stage holds only NEURONS and IO regions, and its neurons have no aliases"
-        )
+    if len(neurons) + len(io) < len(stage.memory) or any(region.aliases for region in stage.memory):
+        raise InputError("a bmodel's stage holds only NEURONS and IO regions, without aliases")
     if any(first.end != second.address for first, second in pairwise(neurons)):
         raise InputError("a bmodel's neuron regions must lie back to back")
     sizes = tuple(region.size for region in neurons) or (0,)
