@@ -79,7 +79,7 @@ def _weighted_sum(op: Operation, taps: View, weights: View | Expr) -> Expr:
     return fold(partial(step, weight=weights), zero, taps)
 
 
-LOWERINGS = {
+LOWERINGS: dict[str, Callable[[Operation], Iterator[Op]]] = {
     "pool.max": partial(extreme, maximum, 1),
     "pool.min": partial(extreme, minimum, -1),
     "pool.avg": average,
