@@ -43,6 +43,7 @@ class Variant:
             lane_bytes=LANE_BYTES,
             vector_bytes=VECTOR_BYTES,
             engines=(TIU, TDMA),
+            finite_floats=True,
         )
 
     def layout(self, engine: str) -> Layout:

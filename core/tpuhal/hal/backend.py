@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 class Chip:
     """A chip's facts. Each core has `lanes` lanes of local memory, whose units take `vector_bytes` at once.
 
-    `engines` names the compute engine, then the DMA engine.
+    `engines` names the compute engine, then the DMA engine. A chip with `finite_floats` has no subnormals,
+    negative zero, infinity or NaN.
     """
 
     name: str
@@ -22,6 +23,7 @@ class Chip:
     lane_bytes: int
     vector_bytes: int
     engines: tuple[str, ...]
+    finite_floats: bool = False
 
 
 @attrs.frozen(kw_only=True)
