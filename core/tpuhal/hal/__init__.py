@@ -5,9 +5,11 @@ from tpuhal.hal.backend import Backend, Chip
 from tpuhal.hal.cpu_layer import CpuCall, CpuLayer, TensorType
 from tpuhal.hal.device import Device
 from tpuhal.hal.dynamic_layer import DynamicCall, DynamicLayer
+from tpuhal.hal.emitter import Emitter, Sliding
 from tpuhal.hal.engine import CommandEngine, Executable
 from tpuhal.hal.host_memory import HostMemory
 from tpuhal.hal.kernel_module import DynamicLaunch, KernelModule, StaticLaunch
+from tpuhal.hal.kernel_tensors import Filters, GlobalTensor, LocalMatrix, LocalTensor
 from tpuhal.hal.memory import Buffer, Memory
 from tpuhal.hal.observer import Access, Observer, StageRun, Step, SubnetRun
 from tpuhal.hal.tensor import DeviceTensor
@@ -27,11 +29,17 @@ __all__ = [
     "DynamicCall",
     "DynamicLaunch",
     "DynamicLayer",
+    "Emitter",
     "Executable",
+    "Filters",
+    "GlobalTensor",
     "HostMemory",
     "KernelModule",
+    "LocalMatrix",
+    "LocalTensor",
     "Memory",
     "Observer",
+    "Sliding",
     "StageRun",
     "StaticLaunch",
     "Step",

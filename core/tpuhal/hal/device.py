@@ -8,6 +8,7 @@ from typing import TypeVar
 from tpuhal.errors import DeviceError, InputError, UnsupportedError
 from tpuhal.hal.addresses import AddressMap, Binding
 from tpuhal.hal.backend import Chip
+from tpuhal.hal.emitter import Emitter
 from tpuhal.hal.engine import CommandEngine, Executable
 from tpuhal.hal.kernel_module import KernelModule
 from tpuhal.hal.memory import Buffer, Memory
@@ -35,6 +36,10 @@ class Device:
     def load_module(self, firmware: bytes | memoryview = b"") -> KernelModule:
         """The kernel module for a model that embeds `firmware`."""
         return KernelModule(self)
+
+    def emitter(self) -> Emitter:
+        """What `tpuhal.builder` needs to write kernels for this chip."""
+        raise UnsupportedError(f"this {self.chip.name} backend has no emitter, so it cannot build kernels")
 
     @contextmanager
     def hold(self, cores: Iterable[int]) -> Iterator[None]:
