@@ -50,7 +50,7 @@ def interpreter(model, inputs):
 
     def run():
         for name, values in zip(module.input_names, inputs, strict=True):
-            module.set_tensor(name, values)
+            module.set_tensor(name, values, values.shape)
         module.invoke()
         return [module.get_tensor(name) for name in module.output_names]
 

@@ -3,6 +3,7 @@
 import bisect
 import itertools
 import mmap
+from contextlib import suppress
 
 import numpy as np
 
@@ -91,4 +92,8 @@ def zeros(size: int) -> Array:
     # A mapping of its own is page-aligned, and goes back to the system when it is freed.
     if size < 16 * _PAGE:
         return np.zeros(size, np.uint8)
-    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+    mapping = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        with suppress(OSError):  # Only a hint, which spares kernels many address translations.
+            mapping.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(mapping, np.uint8)

@@ -8,12 +8,12 @@ from tpuhal.numerics import Array, DType
 from tpuhal.sim.convolve import Convolve
 from tpuhal.sim.expr import load, rearranged, views, wrap
 from tpuhal.sim.memories import host_view, scratch
-from tpuhal.sim.native.map_plan import item_calls, plan_map, plan_maps, reads_what_it_writes
+from tpuhal.sim.native.map_plan import item_calls, plan_map, plan_maps, reads_what_it_writes, touches
 from tpuhal.sim.native.product_kernel import Arguments, ProductKernel
 from tpuhal.sim.native.staging import Planes, fill_weights
 from tpuhal.sim.native.sum_forms import Grouped, Integers, SumForm, form_of
 from tpuhal.sim.native.target import Target
-from tpuhal.sim.native.tasks import Call, Task, Workspace, address_of, place
+from tpuhal.sim.native.tasks import Call, Task, Touch, Workspace, address_of, place
 from tpuhal.sim.ops import Map
 from tpuhal.sim.view import View, is_one_to_one
 
@@ -90,8 +90,11 @@ def plan_convolve(op: Convolve, target: Target, workspace: Workspace, threads: i
         calls += item_calls(finish, target, 1)
     macs = m * planes.positions * op.channels * math.prod(op.window.kernel)
     cost = int(macs / (target.lanes * form.macs_per_lane_nanosecond))
-    tasks.append(Task(calls, items, chunk, cost, lambda: sums.write(op.totals())))
-    return tasks if fused else tasks + plan_map(finish, target, workspace, threads)
+    if fused:
+        used = [touch for stage in before for touch in touches(stage, 0)] + touches(finish, 1)
+        return [*tasks, Task(calls, items, chunk, cost, touches=[*used, Touch(planes.view, None, False)])]
+    product = Task(calls, items, chunk, cost, lambda: sums.write(op.totals()))
+    return [*tasks, product, *plan_map(finish, target, workspace, threads)]
 
 
 def _rounded(count: int, multiple: int) -> int:

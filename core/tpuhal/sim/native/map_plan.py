@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
 
+import attrs
 import numpy as np
 
 from tpuhal.numerics import Array, DType
@@ -13,7 +14,7 @@ from tpuhal.sim.expr import Expr, load
 from tpuhal.sim.native.map_kernel import MapKernel, Operand, Spacing
 from tpuhal.sim.native.primitives import Node
 from tpuhal.sim.native.target import Target
-from tpuhal.sim.native.tasks import Call, Task, Unfit, Workspace, address_of, place
+from tpuhal.sim.native.tasks import Call, Task, Touch, Unfit, Workspace, address_of, place
 from tpuhal.sim.ops import Map
 from tpuhal.sim.view import View, is_one_to_one
 
@@ -24,6 +25,7 @@ _ELEMENTS = {"bool": "i1", "f32": "float", "f64": "double"}
 _LOW, _HIGH = DType.I32.range
 _LONGEST_TABLE = 1 << 22
 _PIECE = 4096
+_FEWEST_CHANNELS = 8
 _CHUNK_NANOSECONDS = 4000
 
 
@@ -36,7 +38,14 @@ def plan_map(op: Map, target: Target, workspace: Workspace, threads: int) -> lis
         between = workspace.shared(op.result.shape, op.result.dtype)
         halves = Map(between, op.value), Map(op.result, load(between.raw))
         return [task for half in halves for task in plan_map(half, target, workspace, threads)]
+    shape = op.result.shape
+    if len(shape) == 4 and shape[1] >= _FEWEST_CHANNELS and op.result.block.space == "local":
+        return [attrs.evolve(task, touches=touches(op, 1)) for task in plan_maps([op], 1, target, threads)]
     return [_task([call], items, cost, threads) for call, items, cost in _calls(op, target, None)]
+
+
+def touches(op: Map, axis: int) -> list[Touch]:
+    return [Touch(op.result, axis, True), *(Touch(view, axis, False) for view in op.operands)]
 
 
 def plan_maps(maps: Sequence[Map], axis: int, target: Target, threads: int) -> list[Task]:
@@ -49,7 +58,7 @@ def plan_maps(maps: Sequence[Map], axis: int, target: Target, threads: int) -> l
 
 
 def _task(calls: Sequence[Call], items: int, cost: int, threads: int) -> Task:
-    chunks = max(1, min(cost // _CHUNK_NANOSECONDS, 4 * threads))
+    chunks = max(1, min(cost // _CHUNK_NANOSECONDS, 4 * threads), cost // (8 * _CHUNK_NANOSECONDS))
     return Task(calls, items, -(-items // chunks), cost)
 
 

@@ -8,6 +8,7 @@ from tpuhal.errors import LimitError
 from tpuhal.sim.convolve import Convolve
 from tpuhal.sim.native.convolve_plan import plan_convolve
 from tpuhal.sim.native.dispatch import Batch
+from tpuhal.sim.native.fusion import fused
 from tpuhal.sim.native.map_plan import plan_map
 from tpuhal.sim.native.target import Target
 from tpuhal.sim.native.tasks import Task, Unfit, Workspace
@@ -42,7 +43,7 @@ class Planner:
         """Each takes a small part of a second, so that Python can see a Ctrl-C."""
         batch: list[Task] = []
         cost = 0
-        for piece in work:
+        for piece in fused(work):
             parts = piece.parts(_BATCH_NANOSECONDS, self.threads) if isinstance(piece, Task) else [piece]
             for part in parts:
                 if batch and (not isinstance(part, Task) or cost + part.cost > _BATCH_NANOSECONDS):

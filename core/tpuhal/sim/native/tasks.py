@@ -41,10 +41,20 @@ class Call:
 
 
 @attrs.frozen
+class Touch:
+    """Memory that a task uses. Item i uses only index i of `axis`, or any of it if that is None."""
+
+    view: View
+    axis: int | None
+    writes: bool
+
+
+@attrs.frozen
 class Task:
     """A thread takes `chunk` items, and makes each of the calls on them in turn.
 
     `cost` is roughly in nanoseconds. `redo` does the work by its definition, if a kernel gives up.
+    A task that lists all it `touches` may be fused with its neighbours.
     """
 
     calls: Sequence[Call]
@@ -53,6 +63,7 @@ class Task:
     cost: int
     redo: Callable[[], None] | None = None
     first: int = 0
+    touches: Sequence[Touch] | None = None
 
     def parts(self, most: int, threads: int) -> list["Task"]:
         """The task in pieces that cost about `most` each."""

@@ -1,0 +1,75 @@
+"""Joins tasks that work channel by channel, so that a chunk passes through all of them while it is in cache."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+import attrs
+
+from tpuhal.sim.native.tasks import PrivateBlock, Task, Touch
+
+_Other = TypeVar("_Other")
+
+_MOST_TOUCHES = 48
+
+
+def fused(work: Iterable[Task | _Other]) -> Iterator[Task | _Other]:
+    current: Task | None = None
+    for piece in work:
+        if current is not None:
+            joined = _joined(current, piece) if isinstance(piece, Task) else None
+            if joined is not None:
+                current = joined
+                continue
+            yield current
+        if isinstance(piece, Task):
+            current = piece
+        else:
+            current = None
+            yield piece
+    if current is not None:
+        yield current
+
+
+def _joined(first: Task, second: Task) -> Task | None:
+    if first.touches is None or second.touches is None or first.items != second.items:
+        return None
+    # Scratch of different commands shares its bytes, and private scratch is sized for its own task's chunk.
+    if len(first.touches) > _MOST_TOUCHES or any(t.view.block.space == "scratch" for t in second.touches):
+        return None
+    if any(_crosses(a, b) for b in second.touches for a in first.touches):
+        return None
+    private = any(isinstance(touch.view.block, PrivateBlock) for touch in first.touches)
+    return attrs.evolve(
+        first,
+        calls=[*first.calls, *second.calls],
+        touches=[*first.touches, *second.touches],
+        chunk=first.chunk if private else min(first.chunk, second.chunk),
+        cost=first.cost + second.cost,
+    )
+
+
+def _crosses(a: Touch, b: Touch) -> bool:
+    """Whether the order of two different items could matter."""
+    if not (a.writes or b.writes) or not a.view.may_overlap(b.view):
+        return False
+    if a.axis is None or b.axis is None:
+        return True
+    if a.axis == b.axis and a.view.coincides(b.view):
+        return False
+    return not _same_rows(a, a.axis, b, b.axis)
+
+
+def _same_rows(a: Touch, a_axis: int, b: Touch, b_axis: int) -> bool:
+    """Whether both keep each item within the same lane, and no lane has two items."""
+    block = a.view.block
+    if not block.pitch or a.view.shape[a_axis] > block.size // block.pitch:
+        return False
+    return _lanes(a, a_axis) == _lanes(b, b_axis) is not None
+
+
+def _lanes(touch: Touch, axis: int) -> list[int] | None:
+    view, pitch = touch.view, touch.view.block.pitch
+    others = view.with_axes(view.axes[:axis] + view.axes[axis + 1 :])
+    low, high = ((edge + view.axes[axis].offsets) // pitch for edge in others.extent)
+    lanes: list[int] = low.tolist()
+    return lanes if lanes == high.tolist() and len(set(lanes)) == len(lanes) else None
