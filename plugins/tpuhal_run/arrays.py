@@ -5,23 +5,23 @@ import math
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 
 from tpuhal import Error, InputError, files, limits
 from tpuhal.formats import Tensor
 from tpuhal.numerics import Array, DType
+from tpuhal_run.input_file import InputFile
 
 
-def read_npy(path: files.PathLike) -> Array:
-    with _reading(path, "an npy"):
-        return _typed(np.array(np.lib.format.open_memmap(path, mode="r")))  # type: ignore[no-untyped-call]
+def read_npy(file: InputFile) -> Array:
+    with _reading(file):
+        return _typed(np.load(io.BytesIO(file.data), allow_pickle=False))
 
 
-def read_npz(path: files.PathLike, names: Sequence[str]) -> dict[str, Array | None]:
+def read_npz(file: InputFile, names: Sequence[str]) -> dict[str, Array | None]:
     """Every key of the file, with the arrays of `names`, or with its only array."""
-    with _reading(path, "an npz"), zipfile.ZipFile(path) as archive:
+    with _reading(file), zipfile.ZipFile(io.BytesIO(file.data)) as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
         return {
             key: _read_member(archive, member) if key in names or len(members) == 1 else None
@@ -41,12 +41,7 @@ def raw_size(tensors: Sequence[Tensor]) -> int:
     return sum(tensor.dtype.nbytes(math.prod(tensor.shape)) for tensor in tensors)
 
 
-def read_bytes(path: files.PathLike) -> bytes:
-    with files.reporting("read", path):
-        return Path(path).read_bytes()
-
-
-def split_raw(data: bytes, tensors: Sequence[Tensor]) -> list[Array]:
+def split_raw(data: bytes | memoryview, tensors: Sequence[Tensor]) -> list[Array]:
     """The tensors that lie at the start of `data`, which must hold `raw_size(tensors)` bytes."""
     stream = io.BytesIO(data)
     return [_from_raw(stream.read(raw_size([tensor])), tensor) for tensor in tensors]
@@ -73,11 +68,10 @@ def _typed(array: Array) -> Array:
 
 
 @contextmanager
-def _reading(path: files.PathLike, kind: str) -> Iterator[None]:
+def _reading(file: InputFile) -> Iterator[None]:
     try:
-        with files.reporting("read", path):
-            yield
+        yield
     except Error:
         raise
     except Exception as error:  # numpy, zipfile and zlib raise a dozen kinds on damaged files
-        raise InputError(f"cannot read {path} as {kind} file: {error}") from error
+        raise InputError(f"cannot read {file.name} as an {file.kind} file: {error}") from error

@@ -18,11 +18,11 @@ class Guess:
 
 
 def read_labels(path: files.PathLike) -> tuple[str, ...]:
-    """One label a line, in class order."""
-    text = files.read_text(path).rstrip()
-    if not text:
+    """One label a line, in class order. Blank lines do not count."""
+    labels = tuple(line.strip() for line in files.read_text(path).split("\n") if line.strip())
+    if not labels:
         raise InputError(f"{path} holds no labels; it needs one a line, in class order")
-    return tuple(line.strip() for line in text.split("\n"))
+    return labels
 
 
 def class_scores(outputs: Mapping[str, Array], *, name: str | None = None, classes: int = 0) -> Array:

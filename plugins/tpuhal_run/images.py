@@ -1,5 +1,6 @@
 """Turns image files into an input tensor."""
 
+import io
 import math
 import warnings
 from collections.abc import Sequence
@@ -7,11 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from tpuhal import Error, InputError, files, limits
+from tpuhal import InputError, limits
 from tpuhal.formats import Tensor
 from tpuhal.numerics import Array
 from tpuhal_run import frames
 from tpuhal_run.contract import Contract
+from tpuhal_run.input_file import InputFile
 from tpuhal_run.options import YUV_FORMATS, ImageOptions
 
 _MODES = {"GRAY": "L", "RGB": "RGB", "BGR": "RGB", "RGBA": "RGBA"}
@@ -21,10 +23,10 @@ _SMOOTH = Image.Resampling.BILINEAR
 
 
 def image_tensor(
-    paths: Sequence[files.PathLike], tensor: Tensor, contract: Contract, options: ImageOptions, chip: str
+    images: Sequence[InputFile], tensor: Tensor, contract: Contract, options: ImageOptions, chip: str
 ) -> Array:
     """A batch of the images. The last one fills any places that are left."""
-    items = [_encode(_pixels(path, contract, options), contract, chip) for path in paths]
+    items = [_encode(_pixels(file, contract, options), contract, chip) for file in images]
     batch = np.stack(items + items[-1:] * (contract.batch - len(items)))
     if batch.size != math.prod(tensor.shape):
         raise InputError(
@@ -34,37 +36,34 @@ def image_tensor(
     return batch.reshape(tensor.shape)
 
 
-def _pixels(path: files.PathLike, contract: Contract, options: ImageOptions) -> Array:
+def _pixels(file: InputFile, contract: Contract, options: ImageOptions) -> Array:
     """Height x width x channels bytes."""
     height, width = options.resize or (contract.height, contract.width)
     if height < contract.height or width < contract.width:
         raise InputError(f"resize must be at least the input's size, {contract.height},{contract.width}")
     limits.check("the size of the resized image", 4 * height * width, limits.SCRATCH_BYTES)
-    image = _fitted(_open(path, _MODES[contract.colours]), (width, height), options)
+    image = _fitted(_open(file, _MODES[contract.colours]), (width, height), options)
     top, left = height // 2 - contract.height // 2, width // 2 - contract.width // 2
     pixels = np.atleast_3d(np.asarray(image))[top : top + contract.height, left : left + contract.width]
     return pixels[..., ::-1] if contract.colours == "BGR" else pixels
 
 
-def _open(path: files.PathLike, mode: str) -> Image.Image:
+def _open(file: InputFile, mode: str) -> Image.Image:
     try:
-        with files.reporting("read", path), warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about metadata and palettes, which do not matter here
-            try:
-                with Image.open(path, formats=_FORMATS) as stored:
-                    image = ImageOps.exif_transpose(stored) or stored
-            except UnidentifiedImageError:
-                raise InputError(
-                    f"{path} is not an npz, npy or image file ({', '.join(_FORMATS)}); "
-                    "name raw tensors *.dat or *.bin"
-                ) from None
+            image: Image.Image = Image.open(io.BytesIO(file.data), formats=_FORMATS)
+            ImageOps.exif_transpose(image, in_place=True)
             if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
                 image = Image.fromarray((np.asarray(image).clip(0, 0xFFFF) >> 8).astype(np.uint8))
             return image.convert(mode)
-    except Error:
-        raise
+    except UnidentifiedImageError as error:
+        raise InputError(
+            f"{file.name} is not an npz, npy or image file ({', '.join(_FORMATS)}); "
+            "name raw tensors *.dat or *.bin"
+        ) from error
     except Exception as error:  # Pillow's decoders raise many kinds on damaged files
-        raise InputError(f"cannot read the image {path}: {error}") from error
+        raise InputError(f"cannot read the image {file.name}: {error}") from error
 
 
 def _fitted(image: Image.Image, size: tuple[int, int], options: ImageOptions) -> Image.Image:
@@ -91,5 +90,5 @@ def _encode(pixels: Array, contract: Contract, chip: str) -> Array:
     else:
         planes = list(pixels.transpose(2, 0, 1))
     if contract.aligned:
-        return frames.aligned_frame(planes, contract.pixel_format, chip)
+        return frames.aligned_frame(planes, contract, chip)
     return np.concatenate([plane.ravel() for plane in planes])

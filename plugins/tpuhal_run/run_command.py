@@ -19,7 +19,7 @@ def run(
     paths: Annotated[
         list[Path] | None, typer.Argument(metavar="MODEL [INPUT]...", help=arguments.MODEL_HELP)
     ] = None,
-    model: Annotated[Path | None, typer.Option(help="The model, as model_runner takes it.")] = None,
+    model: Annotated[Path | None, typer.Option(help="The model; saves just what model_runner would.")] = None,
     inputs: Annotated[
         list[Path] | None, typer.Option("--input", "-i", help="An npz, npy, dat or image file. May repeat.")
     ] = None,
@@ -46,7 +46,7 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run a model on arrays, raw tensors or images."""
-    from tpuhal_run import ImageOptions, read_inputs, run_arrays
+    from tpuhal_run import ImageOptions, read_inputs, run_arrays, with_surviving_tensors
     from tpuhal_run.arrays import write_npz
     from tpuhal_run.classes import class_scores, score_rows
     from tpuhal_run.job import make_job, net_key
@@ -58,13 +58,15 @@ def run(
         pixel_format=pixel_format, mean=mean, scale=scale, fit=fit, resize=resize, pad_value=pad_value
     )
     job = make_job(named[0], options=options, labels=labels, mud=mud)
-    with tpuhal.load(job.model, device=backend) as loaded:
-        key = net_key(loaded.file, net)
+    file = tpuhal.read(job.model)
+    key = net_key(file, net)
+    with tpuhal.load(with_surviving_tensors(file) if model else file, device=backend) as loaded:
         given = read_inputs(loaded, named[1:], net=key, stage=stage, options=job.options)
         for note in given.notes:
             warn(f"note: {note}")
         arrays = run_arrays(loaded, given.arrays, net=key, out_fixed=out_fixed, dump_all=dump_all)
-        final = {t.name: arrays[t.name] for t in loaded.stages(key)[0].outputs if t.name in arrays}
+    declared = {tensor.name for each in file.nets for part in each.stages for tensor in part.outputs}
+    final = {name: array for name, array in arrays.items() if name in declared}
 
     output = output or (Path("_output.npz") if model else None)
     if output:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+import attrs
 import numpy as np
 
 import tpuhal
 from tpuhal import numerics
-from tpuhal.formats import Tensor
+from tpuhal.formats import ModelFile, Stage, Tensor
 from tpuhal.numerics import Array, DType
 
 
@@ -31,11 +32,31 @@ def run_arrays(
         return {n: _widened(a) for n, a in dump(model, inputs, net=net, dequantize=not out_fixed).items()}
     shapes = [array.shape for array in inputs]
     stage = next((s for s in stages if [tensor.shape for tensor in s.inputs] == shapes), stages[0])
-    outputs = {tensor.name: tensor for tensor in stage.outputs}
-    return {
-        name: _widened(array if out_fixed or name not in outputs else _dequantized(array, outputs[name]))
-        for name, array in model.run(inputs, net=net).items()
-    }
+    results = model.run(inputs, net=net)
+    if not out_fixed:
+        outputs = {tensor.name: tensor for tensor in stage.outputs}
+        sources = {tensor.name for tensor in stage.inputs} if model.file.numbered_stages else set()
+        results = dict(
+            _dequantized(name, array, outputs.get(name), name in sources) for name, array in results.items()
+        )
+    return {name: _widened(array) for name, array in results.items()}
+
+
+def with_surviving_tensors(file: ModelFile) -> ModelFile:
+    """The model with more outputs: each tensor that the file lists and no later layer overwrites.
+
+    `model_runner` always saves these. Only cvimodels list any.
+    """
+
+    def widen(stage: Stage) -> Stage:
+        named = {tensor.name: tensor for tensor in stage.tensors if not tensor.overwritten}
+        named |= {tensor.name: tensor for tensor in stage.outputs}
+        return attrs.evolve(stage, outputs=tuple(named[name] for name in sorted(named)))
+
+    if not file.numbered_stages:
+        return file
+    nets = tuple(attrs.evolve(net, stages=tuple(map(widen, net.stages))) for net in file.nets)
+    return attrs.evolve(file, nets=nets)
 
 
 def _as_input(array: Array, tensor: Tensor) -> Array:
@@ -53,10 +74,12 @@ def _as_input(array: Array, tensor: Tensor) -> Array:
     return array
 
 
-def _dequantized(array: Array, tensor: Tensor) -> Array:
-    if tensor.dtype.is_float or tensor.dtype.bits > 8:
-        return array
-    return numerics.dequantize(array, scale=tensor.scale, zero_point=tensor.zero_point)
+def _dequantized(name: str, array: Array, tensor: Tensor | None, is_input: bool) -> tuple[str, Array]:
+    if tensor is None or tensor.dtype.is_float or tensor.dtype.bits > 8:
+        return name, array
+    if is_input:  # whose scale works the other way. An unsigned one loses its name in `model_runner` too.
+        return f"{name}_si8" if tensor.dtype.is_signed else "_ui8", array / np.float32(tensor.scale)
+    return name, numerics.dequantize(array, scale=tensor.scale, zero_point=tensor.zero_point)
 
 
 def _widened(array: Array) -> Array:

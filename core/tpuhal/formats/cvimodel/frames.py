@@ -1,30 +1,49 @@
-"""The size of a camera frame with padded rows, which old cvimodels do not store."""
+"""How the video hardware pads a camera frame's rows and planes."""
+
+import attrs
 
 from tpuhal.errors import UnsupportedError
 from tpuhal.formats.cvimodel.schema import Target
+
+
+@attrs.frozen
+class Plane:
+    rows: int
+    stride: int
+    size: int
 
 
 def _padded(size: int, alignment: int) -> int:
     return size + -size % alignment
 
 
-def frame_bytes(pixel_format: str, shape: tuple[int, ...], target: Target) -> int:
-    if len(shape) != 4:
-        raise UnsupportedError(f"an aligned frame has four dimensions, unlike {list(shape)}")
-    batch, channels, height, width = shape
-    row = _padded(width, target.row_alignment)
+def frame_planes(pixel_format: str, height: int, width: int, target: Target) -> list[Plane]:
+    """The planes of one frame, which lie end to end."""
+
+    def plane(rows: int, row_bytes: int, alignment: int = target.plane_alignment) -> Plane:
+        stride = _padded(row_bytes, target.row_alignment)
+        return Plane(rows, stride, _padded(rows * stride, alignment))
+
     match pixel_format:
         case "GRAYSCALE":
-            return batch * channels * height * row
+            return [plane(height, width, 1)]
         case "RGB_PACKED" | "BGR_PACKED":
-            return batch * height * _padded(width * channels, target.row_alignment)
-        case "RGB_PLANAR" | "BGR_PLANAR" | "RGBA_PLANAR":
-            planes = [(height * row, channels)]
+            return [plane(height, 3 * width, 1)]
+        case "RGB_PLANAR" | "BGR_PLANAR":
+            return [plane(height, width)] * 3
+        case "RGBA_PLANAR":
+            return [plane(height, width)] * 4
         case "YUV_NV12" | "YUV_NV21":
-            planes = [(height * row, 1), (height // 2 * row, 1)]
+            return [plane(height, width), plane(height // 2, width)]
         case "YUV420_PLANAR":
-            luma = height * _padded(width, 2 * target.row_alignment)
-            planes = [(luma, 1), (height // 2 * _padded(width // 2, target.row_alignment), 2)]
-        case _:
-            raise UnsupportedError(f"aligned frames of the pixel format {pixel_format!r} are unknown")
-    return batch * sum(_padded(size, target.plane_alignment) * count for size, count in planes)
+            chroma = plane(height // 2, width // 2)
+            return [plane(height, _padded(width, 2 * target.row_alignment)), chroma, chroma]
+    raise UnsupportedError(f"aligned frames of the pixel format {pixel_format!r} are unknown")
+
+
+def frame_bytes(pixel_format: str, shape: tuple[int, ...], target: Target) -> int:
+    """The size of a batch of frames, which old cvimodels do not store."""
+    if len(shape) != 4:
+        raise UnsupportedError(f"an aligned frame has four dimensions, unlike {list(shape)}")
+    batch, _, height, width = shape
+    return batch * sum(plane.size for plane in frame_planes(pixel_format, height, width, target))
