@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 from tpuhal.errors import CommandError
-from tpuhal.numerics import DType, Rounding
-from tpuhal.sim.expr import Expr, clamp, load, maximum, rarely, scalar, wrap
-from tpuhal.sim.rules import shift_right
+from tpuhal.numerics import DType
+from tpuhal.sim.expr import Expr, clamp, load, maximum, minimum, scalar, select, wrap
 from tpuhal_cv18xx.sim import bf16
 from tpuhal_cv18xx.sim.operation import Operation, joined
 
@@ -78,9 +77,9 @@ def _multiplied(x: Expr, multiplier: Expr, right: Expr) -> Expr:
     """x * multiplier / 2**31, half up, and then / 2**right, half away from zero. A left shift comes first."""
     x = wrap(x << (maximum(-right, 0) & 31), DType.I32)
     high = wrap(x * multiplier + (1 << _MULTIPLIER_BITS - 1) >> _MULTIPLIER_BITS, DType.I32)
-    if right.high < 32:
-        return shift_right(high, right, Rounding.HALF_AWAY)
-    # Compiled models do hold such shifts, where a grouped convolution reads its records out of step.
+    # A shift of 32 or more makes the mask -1, and so rounds up all that is not negative. Compiled models hold
+    # such shifts, where a grouped convolution reads its records out of step.
     right = maximum(right, 0)
-    overlong = (high >> (right & 31)) + (high >> 31) + 1
-    return rarely((right & 32) > 0, overlong, shift_right(high, right & 31, Rounding.HALF_AWAY))
+    mask = wrap((1 << minimum(right & 63, 32)) - 1, DType.I32)
+    rounds_up = high & mask > (mask >> 1) - (high >> 31)
+    return wrap((high >> (right & 31)) + select(rounds_up, 1, 0), DType.I32)
