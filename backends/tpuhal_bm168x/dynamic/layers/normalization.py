@@ -1,4 +1,4 @@
-"""Softmax and the normalising layers. Statistics are taken in f32, whatever the tensor's type."""
+"""Softmax and the normalising layers."""
 
 import math
 
@@ -9,7 +9,7 @@ from tpuhal.numerics import Array, DType, Rounding
 from tpuhal_bm168x.dynamic.layers import functions
 from tpuhal_bm168x.dynamic.layers.arithmetic import Real, chip_of, pooled_sum, row_sum
 from tpuhal_bm168x.dynamic.layers.conversions import converted
-from tpuhal_bm168x.dynamic.layers.define import Parameters, checked, layer, signed_as_input
+from tpuhal_bm168x.dynamic.layers.define import Parameters, layer, signed_as_input
 
 _SOFTMAX = "scale:f first_axis last_axis log zero_point"
 _HAS_WEIGHT, _HAS_BIAS = 1, 2
@@ -29,7 +29,11 @@ def _total(call: DynamicCall, x: Array) -> Real:
 
 
 def _mean(call: DynamicCall, x: Real) -> Real:
-    return Real.of(call, pooled_sum(x.array(), 1, 1 / max(x.shape[1], 1)))
+    """Along the middle axis. In a local group, rows are summed a vector at a time, and in x's own type."""
+    share = 1 / max(x.shape[1], 1)
+    if call.local and x.shape[2] == 1:
+        return Real.of(call, row_sum(x.chip, x.array()[..., 0], share)[..., None])
+    return Real.of(call, pooled_sum(x.to(DType.F32).array(), 1, share)).to(x.dtype)
 
 
 def _settled(call: DynamicCall, statistic: Real) -> Real:
@@ -65,16 +69,18 @@ def _tabled_softmax(call: DynamicCall, p: Parameters, x: Array) -> Array:
     return converted(call, ((shares + 0.5).whole(Rounding.DOWN) + p.zero_point).array(), dtype)
 
 
-def _inverse_deviation(call: DynamicCall, x: Real, eps: float) -> Real:
+def _inverse_deviation(call: DynamicCall, x: Real, eps: float, iterations: int = 4) -> Real:
     wide = x.to(DType.F32)
-    return (_mean(call, wide * wide) + eps).rsqrt(4)
+    return (_mean(call, wide * wide) + eps).rsqrt(iterations)
 
 
 def _standardized(call: DynamicCall, x: Array, eps: float) -> Real:
     """Along the middle axis."""
     values = Real.of(call, x)
-    centred = values - _settled(call, _mean(call, values.to(DType.F32)).to(values.dtype))
-    return centred * _settled(call, _inverse_deviation(call, centred, eps).to(values.dtype))
+    centred = values - _settled(call, _mean(call, values))
+    return centred * _settled(
+        call, _inverse_deviation(call, centred, eps, 3 if call.local else 4).to(values.dtype)
+    )
 
 
 def _affine(call: DynamicCall, x: Real, flags: int, shape: tuple[int, ...]) -> Array:
@@ -123,14 +129,3 @@ def pixel_norm(call: DynamicCall, p: Parameters) -> Array:
     if x.dtype != dtype.numpy:
         x = (Real.of(call, converted(call, x, dtype)) * p.scale).array()
     return _affine(call, _standardized(call, x, p.eps), p.affine, (-1, 1))
-
-
-@layer(2, "size alpha:f beta:f k:f _")
-def local_response_norm(call: DynamicCall, p: Parameters) -> Array:
-    (x,) = call.inputs
-    values = Real.of(call, _grouped(x, 1, 2))
-    checked([*x.shape, p.size])
-    squares = np.pad((values * values).array(), [(0, 0), ((p.size - 1) // 2, p.size // 2), (0, 0)])
-    windows = np.lib.stride_tricks.sliding_window_view(squares, p.size, 1)
-    energy = Real.of(call, pooled_sum(windows, 3, p.alpha / p.size)[..., 0]) + p.k
-    return (values * functions.exp(functions.log(energy) * -p.beta)).array().reshape(x.shape)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tpuhal.hal import DynamicCall
 from tpuhal.numerics import Array, DType, Rounding, quantize
 from tpuhal.sim import rules
-from tpuhal.sim.expr import Expr, scalar
-from tpuhal_bm168x.dynamic.layers.arithmetic import compute, constant, rectified
+from tpuhal_bm168x.dynamic.layers.arithmetic import chip_of, compute, constant, rectified, row_sum
 from tpuhal_bm168x.dynamic.layers.define import Parameters, checked, layer
 from tpuhal_bm168x.dynamic.layers.windows import Slide, alternating_sum, positions
 from tpuhal_bm168x.sim.vector import cast_rules
@@ -31,6 +31,10 @@ def pool(call: DynamicCall, p: Parameters) -> Array:
     (x,) = call.inputs
     image = x[..., None] if x.ndim == 3 else x
     slides = Slide.each(image.shape[2:], p.kernel, p.stride, p.pads)
+    if p.whole and p.average and call.outputs[0].is_float:
+        rows = x.reshape(*x.shape[:2], -1)
+        means = row_sum(chip_of(call), rows, 1 / rows.shape[2]).reshape(*x.shape[:2], *[1] * (x.ndim - 2))
+        return rectified(means, p.relu, p.limit)
     if p.whole:
         slides = [Slide(size, size) for size in image.shape[2:]]
     elif p.ceil:
@@ -60,9 +64,7 @@ def _pooled(call: DynamicCall, p: Parameters, x: Array, slides: Sequence[Slide])
         for ratio in _edge_ratios(p, slides):
             result = result * ratio.astype(x.dtype)
     else:
-        result = _integer_average(
-            p, alternating_sum(positions(x.astype(np.int32), slides, 0)), slides, call.outputs[0]
-        )
+        result = _integer_average(call, p, alternating_sum(positions(x.astype(np.int32), slides, 0)), slides)
     return rectified(result, p.relu, p.limit)
 
 
@@ -76,7 +78,8 @@ def _edge_ratios(p: Parameters, slides: Sequence[Slide]) -> list[Array]:
     return ratios
 
 
-def _integer_average(p: Parameters, total: Array, slides: Sequence[Slide], dtype: DType) -> Array:
+def _integer_average(call: DynamicCall, p: Parameters, total: Array, slides: Sequence[Slide]) -> Array:
+    (dtype,) = call.outputs
     if p.requantizes:
         terms = np.array([[p.scale], [p.offset]], np.float32)
         away = Rounding.HALF_AWAY
@@ -88,15 +91,14 @@ def _integer_average(p: Parameters, total: Array, slides: Sequence[Slide], dtype
         mean = total.astype(np.float32) / np.float32(math.prod(slide.kernel for slide in slides))
         return quantize(math.prod(_edge_ratios(p, slides), start=mean), dtype)
 
-    def scaled(x: Expr, multiplier: Expr, shift: Expr, rounding: Rounding = Rounding.HALF_AWAY) -> Expr:
-        return rules.saturate(rules.shift(x * multiplier, -shift, rounding), dtype)
-
-    result = compute(
-        dtype, lambda x: scaled(x, scalar(p.multiplier), scalar(p.shift), Rounding.HALF_UP), total
-    )
-    for ratio in _edge_ratios(p, slides):
-        fraction, exponent = np.frexp(ratio)
-        result = compute(
-            dtype, scaled, result, np.rint(fraction * 128).astype(np.int16), (7 - exponent).astype(np.int8)
+    def scaled(x: Array, multiplier: ArrayLike, shift: ArrayLike, rounding: Rounding) -> Array:
+        terms = np.asarray(multiplier, np.int32), np.asarray(shift, np.int32).astype(np.int8)
+        return compute(
+            dtype, lambda v, m, n: rules.saturate(rules.shift(v * m, -n, rounding), dtype), x, *terms
         )
+
+    result = scaled(total, p.multiplier, p.shift, Rounding.HALF_UP)
+    for fraction, exponent in map(np.frexp, _edge_ratios(p, slides)):
+        rounding = Rounding.HALF_AWAY if call.local else Rounding.HALF_UP
+        result = scaled(result, np.rint(fraction * 128), 7 - exponent, rounding)
     return result

@@ -35,13 +35,8 @@ def _summed(call: DynamicCall, x: Array, axes: list[int], method: int) -> Array:
     if method not in (_MEAN, _SUM, _L1, _L2):
         raise UnsupportedError(f"reduction {method} is not supported")
     x = x * x if method == _L2 else np.abs(x) if method == _L1 else x
-    # Each run of neighbouring axes is summed at once, the last run first.
-    while axes:
-        first = last = axes.pop()
-        while axes and axes[-1] == first - 1:
-            first = axes.pop()
-        length = math.prod(x.shape[first : last + 1])
-        x = _along_middle(call, x.reshape(*x.shape[:first], length, math.prod(x.shape[last + 1 :])), method)
+    for axis in reversed(axes):
+        x = _along_middle(call, x.reshape(*x.shape[: axis + 1], math.prod(x.shape[axis + 1 :])), method)
     return functions.sqrt(Real.of(call, x)).array() if method == _L2 else x
 
 

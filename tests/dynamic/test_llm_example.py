@@ -1,0 +1,38 @@
+"""The token loop in examples/llm, on tiny random Llamas."""
+
+import itertools
+import runpy
+from pathlib import Path
+
+import pytest
+
+import recorded
+import tpuhal
+
+LanguageModel = runpy.run_path(str(Path(__file__).parents[2] / "examples/llm/generate.py"))["LanguageModel"]
+PROMPT = [5, 9, 33]
+
+
+@pytest.fixture(params=["tiny_llama", "tiny_llama_dynamic"])
+def llm(request):
+    with tpuhal.load(recorded.case(f"bm1684x/{request.param}").model) as model:
+        yield LanguageModel(model)
+
+
+def test_decoding_from_the_cache_agrees_with_reading_the_whole_text_again(llm):
+    tokens = list(itertools.islice(llm.generate(PROMPT), 6))
+    assert len(set(tokens)) > 1
+    assert tokens == [next(llm.generate(PROMPT + tokens[:count])) for count in range(6)]
+
+
+def test_generation_stops_at_a_full_context_and_takes_no_more_memory(llm):
+    list(itertools.islice(llm.generate(PROMPT), 2))
+    memory = llm.model.devices[0].memory
+    used = memory.used
+    assert len(list(llm.generate(PROMPT))) == llm.context - len(PROMPT) + 1
+    assert memory.used == used
+
+
+def test_a_prompt_that_does_not_fit_is_refused(llm):
+    with pytest.raises(tpuhal.InputError, match=f"use 1 to {llm.longest_prompt}"):
+        next(llm.generate([1] * 17))
