@@ -74,12 +74,13 @@ def test_a_frame_size_that_is_not_stored_comes_out_as_the_compiler_has_it(chip):
 
 
 @pytest.mark.parametrize(
-    ("pixel_format", "size"),
-    [("GRAYSCALE", 3 * 4 * 64), ("BGR_PLANAR", 3 * 4 * 64), ("RGB_PACKED", 4 * 64), ("YUV_NV12", 6 * 64)],
+    ("pixel_format", "channels", "rows"),
+    [("GRAYSCALE", 1, 4), ("BGR_PLANAR", 3, 12), ("RGB_PACKED", 3, 4), ("YUV_NV12", 3, 6)],
 )
-def test_rows_of_a_frame_are_padded(pixel_format, size):
-    file = read_edited(lambda model: forget_frame_size(model, pixel_format=pixel_format))
-    assert first_stage(file).inputs[0].nbytes == size
+def test_rows_of_a_frame_are_padded(pixel_format, channels, rows):
+    shape = {"dim": (1, channels, 4, 4)}
+    file = read_edited(lambda model: forget_frame_size(model, pixel_format=pixel_format, shape=shape))
+    assert first_stage(file).inputs[0].nbytes == rows * 64
 
 
 def test_lz4_commands_are_unpacked():
