@@ -1,0 +1,88 @@
+"""The pytest side of the kit: backends to run on, a device for each test, and the features that tests need."""
+
+from collections.abc import Generator, Iterator
+
+import pytest
+
+import tpuhal
+from tpuhal.hal import Backend, Device
+from tpuhal_testing.bench import Bench
+
+_PASSED = pytest.StashKey[bool]()
+_SIZES_SHOWN = 8
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("tpuhal").addoption(
+        "--backend",
+        action="append",
+        metavar="NAME",
+        help="run on this tpuhal backend; may be repeated (default: every available simulator)",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "needs(*features): must fail on a backend that lacks one of these")
+    _chosen(config)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "backend" in metafunc.fixturenames:
+        needed = [feature for mark in metafunc.definition.iter_markers("needs") for feature in mark.args]
+        metafunc.parametrize(
+            "backend",
+            [
+                pytest.param(each, id=each.name, marks=_exclusions(each, needed))
+                for each in _chosen(metafunc.config)
+            ],
+        )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    yield
+    item.stash[_PASSED] = True
+
+
+@pytest.fixture
+def device(backend: Backend, request: pytest.FixtureRequest) -> Iterator[Device]:
+    """A new device of each backend. The test must free what it allocates there."""
+    with tpuhal.open_device(backend.name) as opened:
+        yield opened
+        # A test that has failed is bound to leak, and the first report says more.
+        leaked = [buffer.size for buffer in opened.memory.buffers if _PASSED in request.node.stash]
+    if leaked:
+        sizes = ", ".join(f"{size:,}" for size in leaked[:_SIZES_SHOWN]) + ", ..." * (
+            len(leaked) > _SIZES_SHOWN
+        )
+        pytest.fail(
+            f"the test leaked device memory: {len(leaked)} allocated, of {sizes} bytes", pytrace=False
+        )
+
+
+@pytest.fixture
+def bench(device: Device) -> Bench:
+    return Bench(device)
+
+
+def _chosen(config: pytest.Config) -> list[Backend]:
+    installed = {backend.name: backend for backend in tpuhal.list_backends()}
+    names = config.getoption("backend")
+    if not names:
+        return [backend for backend in installed.values() if backend.simulated and not backend.unavailable()]
+    for name in names:
+        if name not in installed:
+            problems = "".join(f"; {problem}" for problem in tpuhal.plugin_problems())
+            raise pytest.UsageError(f"unknown backend {name!r}; choose from {', '.join(installed)}{problems}")
+        if reason := installed[name].unavailable():
+            raise pytest.UsageError(f"backend {name} is unavailable: {reason}")
+    return [installed[name] for name in dict.fromkeys(names)]
+
+
+def _exclusions(backend: Backend, needed: list[str]) -> list[pytest.MarkDecorator]:
+    """They are strict, so that one which is no longer needed fails."""
+    return [
+        pytest.mark.xfail(reason=f"{backend.name} lacks {feature}: {backend.lacks[feature]}", strict=True)
+        for feature in needed
+        if feature in backend.lacks
+    ]
