@@ -1,0 +1,129 @@
+"""`tpuhal eval`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import attrs
+import typer
+
+import tpuhal
+from tpuhal_cli.output import JsonOption, print_json, say, warn
+from tpuhal_run import arguments
+
+if TYPE_CHECKING:
+    from tpuhal_eval import Accuracy, Report
+
+
+def evaluate_command(
+    model: Annotated[Path, typer.Argument(help=arguments.MODEL_HELP)],
+    data: Annotated[Path, typer.Argument(help="A folder of inputs, or a file of 'PATH [CLASS]' lines.")],
+    root: Annotated[Path | None, typer.Option(help="The folder that a list's paths start from.")] = None,
+    labels: arguments.Labels = None,
+    reference: Annotated[Path | None, typer.Option(help="An ONNX model to compare with.")] = None,
+    min_top1: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Fail if top-1 accuracy or agreement is below this.")
+    ] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="By default, one per CPU.")] = None,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+    journal: Annotated[Path | None, typer.Option(help="Keep each result here, and resume from it.")] = None,
+    backend: arguments.Backend = None,
+    net: arguments.Net = None,
+    stage: arguments.Stage = None,
+    scores: arguments.Scores = None,
+    mud: arguments.MudFile = None,
+    pixel_format: arguments.PixelFormat = None,
+    mean: arguments.Mean = None,
+    scale: arguments.Scale = None,
+    fit: arguments.Fit = "stretch",
+    resize: arguments.Resize = None,
+    pad_value: arguments.PadValue = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure accuracy on a data set, or agreement with an ONNX model."""
+    from tpuhal_eval import evaluate, read_dataset
+    from tpuhal_run import ImageOptions
+    from tpuhal_run.job import make_job, net_key
+
+    options = ImageOptions(
+        pixel_format=pixel_format, mean=mean, scale=scale, fit=fit, resize=resize, pad_value=pad_value
+    )
+    job = make_job(model, options=options, labels=labels, mud=mud)
+    samples = read_dataset(data, labels=job.labels, root=root)
+    with _progress_bar() as show:
+        report = evaluate(
+            job.model,
+            samples,
+            options=job.options,
+            labels=job.labels,
+            scores=scores,
+            reference=reference,
+            backend=backend,
+            net=net_key(tpuhal.read(job.model), net),
+            stage=stage,
+            workers=workers,
+            ray=ray,
+            journal=journal,
+            on_progress=show,
+            on_note=lambda note: warn(f"note: {note}"),
+        )
+    (_print_json if as_json else _print)(report)
+    if len(report.unreadable) == len(report.results):
+        raise tpuhal.InputError("none of the inputs could be run")
+    if min_top1 is not None:
+        _require(report, min_top1)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("inputs", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _print_json(report: "Report") -> None:
+    print_json(
+        {
+            "inputs": len(report.results),
+            "accuracy": report.accuracy and attrs.asdict(report.accuracy),
+            "agreement": report.agreement and attrs.asdict(report.agreement),
+            "unreadable": [{"name": result.name, "error": result.error} for result in report.unreadable],
+            "results": [attrs.asdict(result) for result in report.results],
+        }
+    )
+
+
+def _print(report: "Report") -> None:
+    for result in report.unreadable:
+        named = result.name in str(result.error)
+        say(f"skipped: {result.error}" if named else f"skipped: {result.name}: {result.error}")
+    say(f"ran {len(report.results) - len(report.unreadable):,} of {len(report.results):,} inputs")
+    if report.accuracy:
+        say(f"accuracy: {_shares(report.accuracy)}")
+    if agreement := report.agreement:
+        if agreement.classes:
+            say(f"agreement with the reference: {_shares(agreement.classes)}")
+        say(f"cosine similarity: mean {agreement.mean_cosine:.6f}, least {agreement.least_cosine:.6f}")
+    elif not report.accuracy:
+        say("nothing to score: no input has a known class, and there is no --reference; --json lists classes")
+
+
+def _shares(accuracy: "Accuracy") -> str:
+    return f"top-1 {accuracy.top1:.2%}, top-5 {accuracy.top5:.2%} of {accuracy.count:,}"
+
+
+def _require(report: "Report", least: float) -> None:
+    measured = [
+        share.top1 for share in (report.accuracy, report.agreement and report.agreement.classes) if share
+    ]
+    if not measured:
+        raise tpuhal.InputError("--min-top1 needs inputs with known classes, or a --reference classifier")
+    if min(measured) < least:
+        warn(f"failed: top-1 is {min(measured):.2%}, below {least:.2%}")
+        raise typer.Exit(1)
