@@ -7,6 +7,7 @@ from tpuhal.errors import CommandError
 from tpuhal.numerics import DType
 from tpuhal.sim import Convolve, Op, View
 from tpuhal.sim.expr import Expr, load
+from tpuhal_bm168x.isa.filters import channel_block
 from tpuhal_bm168x.isa.tensors import Packing
 from tpuhal_bm168x.sim.matrix import float_sums, results
 from tpuhal_bm168x.sim.matrix.planes import channel_values, padded, per_channel
@@ -90,7 +91,7 @@ def _convolve(op: Operation, dtype: DType, result: View) -> "partial[Convolve]":
         image=load(image.elements) if isinstance(image.elements, View) else image.elements,
         channels=op["opd0_c"],
         window=image.window,
-        block=float_sums.channel_block(op.chip, dtype),
+        block=channel_block(op.chip, dtype),
         pad=image.pad,
         inserted=image.inserted,
     )
@@ -118,7 +119,7 @@ def _weights(op: Operation, dtype: DType) -> Expr:
     if op["opd1_const"]:
         return constant(op["opd1_addr"], dtype)
     channels, rows, columns = op["opd0_c"], op["opd1_h"], op["opd1_w"]
-    block = min(float_sums.channel_block(op.chip, each) for each in (dtype, op.type("opd0")))
+    block = min(channel_block(op.chip, each) for each in (dtype, op.type("opd0")))
     shape = 1, op["res0_c"], -(-channels // block) * rows * columns, block
     stored = op.local("opd1", dtype, shape, Packing.COMPACT)[0].split(1, rows * columns)
     kernels = stored.transpose(0, 1, 3, 2).merge(1, 2)[:, :channels]

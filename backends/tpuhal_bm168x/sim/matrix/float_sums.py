@@ -5,12 +5,8 @@ from tpuhal.sim.expr import Expr, bits, expression, from_bits, select
 from tpuhal.sim.rules import narrow
 from tpuhal.sim.sums import AlternatingSum, GroupedSum, Sum
 from tpuhal_bm168x.isa import Bm168xChip
+from tpuhal_bm168x.isa.filters import channel_block
 from tpuhal_bm168x.sim.vector import float_rules
-
-
-def channel_block(chip: Bm168xChip, dtype: DType) -> int:
-    """The input channels that the chip multiplies at once, which lie together in a convolution's weights."""
-    return 1 if dtype is DType.F32 else chip.lanes * 8 // dtype.bits
 
 
 def float_sum(

@@ -10,7 +10,7 @@ from tpuhal.errors import CommandError
 from tpuhal.numerics import Array, DType
 from tpuhal.sim import Host, Map, Op, View, matmul, scratch
 from tpuhal.sim.evaluate import evaluate
-from tpuhal.sim.expr import Expr, load, maximum, minimum, views, wrap
+from tpuhal.sim.expr import Expr, load, maximum, minimum, select, views, wrap
 from tpuhal.sim.sums import Sum
 from tpuhal_bm168x.sim.matrix import float_sums, results
 from tpuhal_bm168x.sim.matrix.results import any_sign, operand_type, result_type, word
@@ -147,10 +147,18 @@ def _shifted(op: Operation) -> Iterator[Op]:
     left_shift, right_shift = (results.short_shift(op["opd3_addr"] >> start & 255) for start in (0, 8))
     olds = product.old(DType.integer(16, signed=signed))
     bias = product.column_values(DType.integer(16, signed=bool(op["opd2_sign"])))
+    shift = results.shifting(result, right_shift, signed=True, relu=relu)
+
+    def finish(total: Expr) -> Expr:
+        # Rounding adds 1 before the last bit is shifted out, and that may overflow.
+        return shift(
+            select(total.equals(DType.I32.range[1]), ~total, total) if right_shift.high == 1 else total
+        )
+
     yield product.into(
         result,
         initial=(bias, *(integer_rules.saturate(old << left_shift, DType.I32) for old in olds)),
-        finish=results.shifting(result, right_shift, signed=True, relu=relu),
+        finish=finish,
     )
 
 
