@@ -32,8 +32,8 @@ class Lanes:
         if address is None:
             used = sum(tensor.size for tensor in self.live)
             raise OutOfMemoryError(
-                f"out of local memory: {dtype}{list(shape)} needs {size:,} bytes in each lane, but the largest "
-                f"free block has {self.largest_gap:,} ({used:,} of {chip.lane_bytes:,} are in use)"
+                f"out of local memory: {dtype}{list(shape)} needs {size:,} bytes in each lane, but the "
+                f"largest free block has {self.largest_gap:,} ({used:,} of {chip.lane_bytes:,} are in use)"
             )
         tensor = LocalTensor(
             dtype=dtype, shape=shape, strides=(batch, channel, w, 1), address=address, size=size

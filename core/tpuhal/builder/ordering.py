@@ -15,7 +15,7 @@ from tpuhal.isa import Command
 
 
 class _Engine:
-    """An engine's latest id in this group, and for each vector of a lane the last id to write or to use it."""
+    """The latest id in this group, and for each vector of a lane the last id to write it or to use it."""
 
     def __init__(self, vectors: int) -> None:
         self.last_id = 0

@@ -24,7 +24,7 @@ def grid(shape: Sequence[int], tile: Sequence[int]) -> Iterator[tuple[slice, ...
 
 
 def runs(count: int, lanes: int, room: int) -> Iterator[tuple[slice, Shape]]:
-    """Cover `count` elements with runs, each shaped to give a lane at most `room` of them, or else one row."""
+    """Runs that cover `count` elements, each shaped to give a lane at most `room`, or else one row."""
     start = 0
     while left := count - start:
         width = min(left, _ROW)

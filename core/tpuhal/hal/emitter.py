@@ -34,7 +34,7 @@ class Emitter(ABC):
 
     The builder has checked that shapes fit, and that an operation's operands share one of `types`. Local
     tensors start on lane 0 and on a vector boundary. So does each of their channels, except in filters and
-    tables, which have no gaps. An integer result is shifted right by `shift`, rounding half up, and saturated.
+    tables, which have no gaps. An integer result is shifted right by `shift`, half up, and saturated.
     """
 
     types: tuple[DType, ...] = (DType.I8, DType.U8, DType.BF16)
@@ -120,7 +120,7 @@ class Emitter(ABC):
     def look_up(
         self, result: LocalTensor, indices: LocalTensor, table: LocalTensor, temporary: Temporary
     ) -> Commands:
-        """An index's low byte picks the entry. A float is first rounded to nearest even, and saturated to i8."""
+        """An index's low byte picks the entry. A float is first rounded to nearest even and held to i8."""
         raise self.lacks("look_up")
 
     def lacks(self, operation: str) -> UnsupportedError:

@@ -81,7 +81,7 @@ class GlobalTensor:
 
 @attrs.frozen(kw_only=True, eq=False)
 class LocalTensor:
-    """A tensor [n, c, h, w] whose channel i lies in lane i % lanes. It takes `size` bytes from `address` in each.
+    """A tensor [n, c, h, w] with channel i in lane i % lanes, taking `size` bytes from `address` in each.
 
     Strides count elements; c's is the step from one channel of a lane to that lane's next.
     """
@@ -110,7 +110,7 @@ class LocalMatrix:
 
 @attrs.frozen(kw_only=True, eq=False)
 class Filters:
-    """A convolution's weights of `shape` [filters, channels, rows, columns] and its bias, in the chip's order."""
+    """A convolution's weights [filters, channels, rows, columns] and its bias, in the chip's order."""
 
     shape: Shape
     weights: LocalTensor

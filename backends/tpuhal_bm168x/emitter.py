@@ -1,0 +1,238 @@
+"""The commands behind the kernel builder's operations."""
+
+import numpy as np
+
+from tpuhal.hal import Emitter, Filters, GlobalTensor, LocalMatrix, LocalTensor, Sliding
+from tpuhal.hal.emitter import Arithmetic, Commands, Temporary
+from tpuhal.isa import Command
+from tpuhal.numerics import Array, DType, Rounding
+from tpuhal_bm168x.isa import Bm168xChip, instruction_set
+from tpuhal_bm168x.isa.filters import channel_block
+from tpuhal_bm168x.isa.tensors import ROUNDINGS, precision_of, round_up
+
+Fields = dict[str, int]
+
+_ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "maximum": "max", "minimum": "min"}
+_HALF_UP = ROUNDINGS.index(Rounding.HALF_UP)
+_LEAST = {DType.I8: 0x80, DType.U8: 0, DType.BF16: 0xFF7F, DType.F16: 0xFBFF, DType.F32: 0xFF7FFFFF}
+_WORD = 0xFFFFFFFF
+_TABLE_FOR_ALL_CHANNELS = 4
+_UNUSED_REGISTER = 127
+
+
+class Bm168xEmitter(Emitter):
+    chip: Bm168xChip
+    types = (DType.I8, DType.U8, DType.BF16, DType.F16, DType.F32)
+    model_format = "bmodel"
+    packs_model_tensors = True
+
+    def stamp(self, command: Command, own_id: int, wait_id: int) -> bytes:
+        ids = {"cmd_id": own_id, "cmd_id_dep": wait_id}
+        return command.layout.patch(
+            command.data, {name: ids[name] for name in ids if name in command.layout.fields}
+        )
+
+    def end_of_group(self) -> Commands:
+        return [self._command("sys.end"), self._command("dma.sys.end")]
+
+    def load(self, target: LocalTensor, source: GlobalTensor) -> Commands:
+        return [self._transfer(target, source)]
+
+    def store(self, target: GlobalTensor, source: LocalTensor) -> Commands:
+        return [self._transfer(target, source)]
+
+    def arithmetic(
+        self, name: Arithmetic, result: LocalTensor, left: LocalTensor, right: LocalTensor | int, shift: int
+    ) -> Commands:
+        instruction = f"arith.{_ARITHMETIC[name]}"
+        if result.dtype.is_float or name in ("maximum", "minimum"):
+            return [self._elementwise(instruction, result, left, right)]
+        if name == "subtract" and result.dtype is DType.U8:
+            # A saturating difference is always signed, so keep the plain one from going below zero.
+            if right is result:
+                return [
+                    self._elementwise("arith.min", result, left, right),
+                    self._elementwise(instruction, result, left, result),
+                ]
+            return [
+                self._elementwise("arith.max", result, left, right),
+                self._elementwise(instruction, result, result, right),
+            ]
+        return [self._saturating(instruction, result, left, right, shift)]
+
+    def matmul(
+        self, result: LocalMatrix, left: LocalMatrix, right: LocalMatrix, shift: int, temporary: Temporary
+    ) -> Commands:
+        dtype, final = result.tensor.dtype, result.tensor
+        if dtype is DType.F32:
+            raise self.lacks("matmul for f32")
+        # Only BM1688 can scale an integer sum in the same command.
+        sums = final if dtype.is_float or self.chip.generation else temporary(DType.I32, final.shape)
+        fields = {
+            "res0_c": result.rows,
+            "res0_w": result.columns,
+            "opd1_c": right.rows,
+            "opd1_w": right.columns,
+        }
+        fields |= self._factors(sums, left.tensor) | {"opd1_addr": right.tensor.address, "opd2_const": 1}
+        if self.chip.generation and not dtype.is_float:
+            return self._requantized("mm2.nn", fields | {"opd4_const": 1}, shift)
+        product = self._command("mm2.nn", fields)
+        return [product] if sums is final else [product, self._saturating("arith.mul", final, sums, 1, shift)]
+
+    def arrange_weights(self, weights: Array) -> Array:
+        filters, channels = weights.shape[:2]
+        block = channel_block(self.chip, DType.of(weights.dtype))
+        padded = np.zeros((filters, round_up(channels, block), *weights.shape[2:]), weights.dtype)
+        padded[:, :channels] = weights
+        return (
+            padded.reshape(filters, -1, block, weights[0, 0].size)
+            .swapaxes(2, 3)
+            .reshape(1, filters, -1, block)
+        )
+
+    def arrange_bias(self, bias: Array) -> Array:
+        widened = self.chip.generation and bias.dtype == np.int16
+        return super().arrange_bias(bias.astype(np.int32) if widened else bias)
+
+    def convolve(
+        self, result: LocalTensor, image: LocalTensor, filters: Filters, window: Sliding, shift: int
+    ) -> Commands:
+        fields = _sliding(result, image, window) | self._factors(result, image)
+        fields |= {"opd0_c": image.shape[1], "opd1_addr": filters.weights.address}
+        fields |= _operand("opd2", filters.bias or 0) | {"opd2_sign": fields["opd0_sign"]}
+        if image.dtype.is_float:
+            return [self._command("conv.normal", fields)]
+        if self.chip.generation:
+            return self._requantized("conv.normal", fields | {"opd4_const": 1}, shift)
+        return [self._command("conv.wrq", fields | {"opd3_addr": shift})]
+
+    def max_pool(self, result: LocalTensor, image: LocalTensor, window: Sliding) -> Commands:
+        fields = self._pool(result, image, window) | {"opd3_addr": _LEAST[image.dtype]}
+        # At any other address, BM1688 would store where each maximum lies.
+        return [
+            self._command("pord.maxpooling", fields | {"opd2_addr": _WORD if self.chip.generation else 0})
+        ]
+
+    def average_pool(
+        self, result: LocalTensor, image: LocalTensor, window: Sliding, weight: int, shift: int
+    ) -> Commands:
+        fields = self._pool(result, image, window) | _operand("opd1", weight)
+        if self.chip.generation and not image.dtype.is_float:
+            return self._requantized("pord.avgpooling", fields, shift)
+        return [self._command("pord.avgpooling", fields | _operand("opd2", shift))]
+
+    def look_up(
+        self, result: LocalTensor, indices: LocalTensor, table: LocalTensor, temporary: Temporary
+    ) -> Commands:
+        if indices.dtype.is_float:
+            floats, indices = indices, temporary(DType.I8, indices.shape)
+            fields = _result(indices) | _typed("opd0", floats.dtype) | _operand("opd0", floats)
+            yield self._command("arith.cast", fields | {"opd2_sign": 1, "tsk_opd_num": 1})
+        _, c, h, w = result.shape
+        fields = _result(result) | {"res0_h": 1, "res0_w": h * w, "opd0_prec": precision_of(table.dtype)}
+        fields |= {"opd0_addr": table.address, "opd0_str": _TABLE_FOR_ALL_CHANNELS, "opd0_h": 1}
+        fields |= {"opd0_w": table.shape[3], "opd1_addr": indices.address, "opd1_c": c, "opd1_w": h * w}
+        yield self._command("sg.pe_s_gather_hzd", fields)
+
+    def _command(self, name: str, fields: Fields | None = None) -> Command:
+        return instruction_set(self.chip)[name].build(fields or {})
+
+    def _transfer(self, target: LocalTensor | GlobalTensor, source: LocalTensor | GlobalTensor) -> Command:
+        fields = {"stride_enable": 1, "nchw_copy": 1, "src_data_format": precision_of(source.dtype)}
+        fields |= _by_axis("src_{}size", source.shape)
+        for side, tensor in (("src", source), ("dst", target)):
+            if isinstance(tensor, LocalTensor):
+                address = self.chip.dma_address("local", tensor.address)
+            else:
+                address = self.chip.dma_address(
+                    "global", self.chip.region_address(tensor.base) + tensor.offset
+                )
+            fields |= {f"{side}_addr": address, **_by_axis(side + "_{}stride", tensor.strides)}
+        return self._command("dma.tensor", fields)
+
+    def _elementwise(
+        self, name: str, result: LocalTensor, left: LocalTensor, right: LocalTensor | int, **others: int
+    ) -> Command:
+        fields = (
+            _result(result) | _typed("opd0", left.dtype) | _typed("opd1", left.dtype) | {"tsk_opd_num": 2}
+        )
+        return self._command(name, fields | _operand("opd0", left) | _operand("opd1", right) | others)
+
+    def _saturating(
+        self, name: str, result: LocalTensor, left: LocalTensor, right: LocalTensor | int, shift: int
+    ) -> Command:
+        scaling = {
+            "tsk_opd_num": 3,
+            "opd2_sign": 1,
+            "opd2_n_str": _HALF_UP,
+            **_operand("opd2", -shift & 0xFF),
+        }
+        return self._elementwise(f"{name}_satu", result, left, right, **(scaling if shift else {}))
+
+    def _stored(self, result: LocalTensor) -> Fields:
+        sign = {"res0_sign": int(result.dtype is DType.I8)} if self.chip.generation else {}
+        return {"res0_addr": result.address, "res0_prec": precision_of(result.dtype), **sign}
+
+    def _factors(self, result: LocalTensor, first: LocalTensor) -> Fields:
+        second = _typed("opd1", first.dtype)
+        if not self.chip.generation:
+            del second["opd1_prec"]
+        return self._stored(result) | _typed("opd0", first.dtype) | _operand("opd0", first) | second
+
+    def _pool(self, result: LocalTensor, image: LocalTensor, window: Sliding) -> Fields:
+        source = _typed("opd0", image.dtype) | _operand("opd0", image)
+        return _sliding(result, image, window) | self._stored(result) | source
+
+    def _requantized(self, name: str, fields: Fields, shift: int) -> Commands:
+        """BM1688's registers give no zero points, a multiplier of 1, and the shift."""
+        return [
+            self._command("sys.wr_imm", _registers({5: 0, 6: 1, 32: -shift & _WORD})),
+            self._command("sys.wr_imm", _registers({33: 0})),
+            self._command(name, fields | {"rq": 1, "opd5_const": 1, "opd2_n_str": _HALF_UP}),
+        ]
+
+
+def _by_axis(pattern: str, values: tuple[int, ...]) -> Fields:
+    return {pattern.format(axis): value for axis, value in zip("nchw", values, strict=True)}
+
+
+def _result(result: LocalTensor) -> Fields:
+    return {
+        "res0_addr": result.address,
+        "res0_prec": precision_of(result.dtype),
+        **_by_axis("res0_{}", result.shape),
+    }
+
+
+def _typed(operand: str, dtype: DType) -> Fields:
+    return {
+        f"{operand}_prec": precision_of(dtype),
+        f"{operand}_sign": int(dtype.is_signed and not dtype.is_float),
+    }
+
+
+def _operand(operand: str, value: LocalTensor | int) -> Fields:
+    if isinstance(value, LocalTensor):
+        return {f"{operand}_addr": value.address}
+    return {f"{operand}_addr": value, f"{operand}_const": 1}
+
+
+def _sliding(result: LocalTensor, image: LocalTensor, window: Sliding) -> Fields:
+    fields = _result(result) | _operand("opd3", 0)
+    fields |= {
+        f"opd0_{side}_pad": pad for side, pad in zip(("up", "dn", "lf", "rt"), window.padding, strict=True)
+    }
+    for axis, (size, direction) in enumerate(("hy", "wx")):
+        fields[f"opd0_{size}"], fields[f"opd1_{size}"] = image.shape[2 + axis], window.kernel[axis]
+        fields[f"res_op_{direction}_str"] = window.stride[axis]
+        fields[f"opd1_{direction}_ins0"] = window.dilation[axis] - 1
+    return fields
+
+
+def _registers(values: dict[int, int]) -> Fields:
+    """One command writes three."""
+    fields = dict.fromkeys(("reg_idx0", "reg_idx1", "reg_idx2"), _UNUSED_REGISTER)
+    for slot, (index, value) in enumerate(values.items()):
+        fields |= {f"reg_idx{slot}": index, f"imm{slot}": value}
+    return fields
