@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,8 +35,12 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))
     draft = target.parent / f".tpuhal-{secrets.token_hex(8)}.tmp"
     with reporting("write", path):
+        if target.exists() and not target.is_file():
+            raise FileError(f"cannot write {path}: it is not a regular file")
         try:
             with draft.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
