@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 
 from tpuhal.errors import InputError
-from tpuhal.hal import Device, HostMemory
+from tpuhal.hal import Device, Emitter, HostMemory
 from tpuhal.isa import Command
 from tpuhal.numerics import Array
 from tpuhal.sim import LocalMemory, Op, Order, SimulatedEngine
+from tpuhal_cv18xx.emitter import Cv18xxEmitter
 from tpuhal_cv18xx.isa import ordering
 from tpuhal_cv18xx.isa.chips import DRAM_BYTES, LANE_BYTES, Variant
 from tpuhal_cv18xx.isa.engine import Cv18xxEngine
@@ -42,8 +43,11 @@ class Cv18xxSimulator(Device):
         self, variant: Variant, *, order: Order = "alternate", seed: int = 0, memory: int | None = None
     ) -> None:
         shared = HostMemory(DRAM_BYTES if memory is None else memory, base=variant.dram_start)
-        self._local = LocalMemory(variant.lanes, LANE_BYTES)
+        self._variant, self._local = variant, LocalMemory(variant.lanes, LANE_BYTES)
         super().__init__(variant.chip, shared, _Engine(Machine(variant, shared, self._local), order, seed))
+
+    def emitter(self) -> Emitter:
+        return Cv18xxEmitter(self._variant)
 
     def local_memory(self, core: int = 0) -> Array:
         if core:
