@@ -1,0 +1,87 @@
+"""Reading and writing a device's memory by the addresses that commands use."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tpuhal import AccessError, InputError, UnsupportedError
+from tpuhal.hal import Access, AddressMap, Buffer, Chip, Device, DeviceTensor
+from tpuhal.numerics import Array, DType
+from tpuhal_debug.layers import Piece
+
+
+def peek(device: Device, space: str, core: int, addresses: Array) -> Array:
+    """The bytes at these local, or physical global, addresses."""
+    if space == "local":
+        return np.asarray(device.local_memory(core)[_lanes_and_offsets(device.chip, addresses)])
+    start, buffer = _span(device, space, addresses)
+    return np.asarray(device.memory.read(buffer)[addresses - start])
+
+
+def poke(device: Device, space: str, core: int, addresses: Array, values: Array) -> None:
+    if space == "local":
+        device.local_memory(core)[_lanes_and_offsets(device.chip, addresses)] = values
+        return
+    start, buffer = _span(device, space, addresses)
+    data = device.memory.read(buffer)
+    data[addresses - start] = values
+    buffer.write(data)
+
+
+def elements(device: Device, space: str, core: int, addresses: Array, dtype: DType) -> Array:
+    """The element that starts at each address."""
+    data = peek(device, space, core, addresses[..., None] + np.arange(dtype.itemsize))
+    return np.ascontiguousarray(data).view(dtype.numpy)[..., 0]
+
+
+def operand(device: Device, access: Access) -> Array:
+    """What lies now in the memory that a command reads or writes."""
+    return elements(device, access.space, access.core, access.addresses().reshape(access.shape), access.dtype)
+
+
+def read_piece(device: Device, regions: AddressMap, cores: Sequence[int], piece: Piece) -> Array:
+    """What lies in a piece's place now, in the shape of its box."""
+    dtype = piece.tensor.dtype
+    if piece.layout != "global":
+        n, c, d, h, w = piece.sizes
+        addresses = local_addresses(device.chip, piece.address, dtype, (d * n, c, h, w), piece.layout)
+        values = elements(device, "local", cores[piece.core], addresses, dtype)
+        return values.reshape(d, n, c, h, w).transpose(1, 2, 0, 3, 4)
+    steps = [math.prod(piece.frame[axis + 1 :]) for axis in range(len(piece.frame))]
+    count = 1 + sum((size - 1) * step for size, step in zip(piece.sizes, steps, strict=True))
+    span = DeviceTensor(regions.buffer(piece.address, dtype.nbytes(count)), dtype, (count,)).numpy()
+    return np.lib.stride_tricks.as_strided(span, piece.sizes, [step * span.itemsize for step in steps])
+
+
+def local_addresses(chip: Chip, address: int, dtype: DType, shape: Sequence[int], layout: str) -> Array:
+    """Where each element of an NCHW tensor lies, with its channels dealt over the lanes from the address's on."""
+    if len(shape) != 4 or min(shape) < 1 or dtype.bits < 8 or layout not in ("aligned", "compact"):
+        raise InputError(
+            "a local tensor has 4 axes, elements of 8 bits or more, and is 'aligned' or 'compact'"
+        )
+    n, c, h, w = shape
+    first, offset = divmod(address, chip.lane_bytes)
+    unit = chip.vector_bytes if layout == "aligned" else 1
+    channel = -(-h * w * dtype.itemsize // unit) * unit
+    batch = -(-(first + c) // chip.lanes) * channel
+    if not 0 <= first < chip.lanes or offset + n * batch - channel + h * w * dtype.itemsize > chip.lane_bytes:
+        raise AccessError(f"{dtype}{list(shape)} at {address:#x} does not fit in local memory")
+    turn, lane = np.divmod(first + np.arange(c), chip.lanes)
+    starts = np.arange(n)[:, None] * batch + lane * chip.lane_bytes + turn * channel + offset
+    return np.asarray(starts[:, :, None, None] + np.arange(h * w).reshape(h, w) * dtype.itemsize)
+
+
+def _lanes_and_offsets(chip: Chip, addresses: Array) -> tuple[Array, Array]:
+    lanes, offsets = np.divmod(addresses, chip.lane_bytes)
+    return lanes, offsets
+
+
+def _span(device: Device, space: str, addresses: Array) -> tuple[int, Buffer]:
+    if space != "global":
+        raise UnsupportedError(f"only local and global memory can be read, not {space} memory")
+    start, stop = int(addresses.min()), int(addresses.max()) + 1
+    for buffer in device.memory.buffers:
+        if buffer.address <= start and stop <= buffer.address + buffer.size:
+            return start, buffer[start - buffer.address : stop - buffer.address]
+    raise AccessError(f"global memory {start:#x} to {stop:#x} is not within one allocation")
