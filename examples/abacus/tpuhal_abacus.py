@@ -13,8 +13,8 @@ from tpuhal.numerics import Array, DType
 
 CHIP = hal.Chip(name="abacus", lanes=4, lane_bytes=4096, vector_bytes=8, engines=("alu", "dma"))
 
-# A move copies `rows` rows of `width` bytes. They lie `stride` apart in global memory. In local memory they are
-# dealt over the lanes, `step` further on at each turn. An address is base register << 32 | offset.
+# A move copies `rows` rows of `width` bytes, which lie `stride` apart in global memory. In local memory they
+# are dealt over the lanes, `step` further on at each turn. An address is base register << 32 | offset.
 MOVE = Layout.parse("move", "opcode:8 _:24 address:64 stride:32 local:16 step:16 rows:16 width:16")
 # Arithmetic covers `size` bytes in every lane. With `immediate`, `right` is a float's bits and no address.
 COMPUTE = Layout.parse("compute", "opcode:8 immediate:1 _:23 result:16 left:16 right:32 size:16 _:80")

@@ -1,4 +1,4 @@
-"""The kernel builder's operations, in every type that the chip computes with, on values that need no rounding."""
+"""The kernel builder's operations, in each of the chip's types, on values that need no rounding."""
 
 import numpy as np
 import pytest

@@ -12,7 +12,7 @@ _SHOWN = 8
 def assert_tensors_equal(
     actual: ArrayLike | DeviceTensor, expected: ArrayLike | DeviceTensor, *, atol: float = 0, rtol: float = 0
 ) -> None:
-    """Require one shape, one type and the same bits. With a tolerance, values are compared and types may differ.
+    """Require one shape, one type and the same bits. With a tolerance, the types may differ.
 
     A value may then be `atol + rtol * abs(expected)` off, and any NaN matches any other.
     """

@@ -27,10 +27,11 @@ class Bench(Builder):
         """A tensor or matrix in global memory."""
         if not isinstance(values, np.ndarray):
             raise InputError(f"put takes a numpy array, not {type(values).__name__}")
+        self._contents += bytes(-len(self._contents) % _ALIGNMENT)
         tensor = self.global_tensor(
             DType.of(values.dtype), values.shape, base=_BASE, offset=len(self._contents)
         )
-        self._contents += values.tobytes() + bytes(-values.nbytes % _ALIGNMENT)
+        self._contents += values.tobytes()
         return tensor
 
     def put(self, values: Array) -> LocalTensor:

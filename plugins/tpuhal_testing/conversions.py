@@ -27,6 +27,6 @@ def to_bf16(values: ArrayLike, chip: Chip) -> Array:
 
 
 def to_int8(values: ArrayLike, *, signed: bool = True, rounding: Rounding = Rounding.HALF_EVEN) -> Array:
-    """Round and saturate. Ties go to even, as in every chip's default cast; a model's inputs round them away."""
+    """Round and saturate. Ties go to even, as in the chips' default casts. NaN gives 0."""
     dtype = DType.integer(8, signed=signed)
     return quantize(np.atleast_1d(to_f32(values)), dtype, rounding=rounding).reshape(np.shape(values))

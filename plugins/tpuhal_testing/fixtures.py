@@ -1,4 +1,4 @@
-"""The pytest side of the kit: backends to run on, a device for each test, and the features that tests need."""
+"""The pytest side of the kit: backends to run on, a device for each test, and the `needs` mark."""
 
 from collections.abc import Generator, Iterator
 

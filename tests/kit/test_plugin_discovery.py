@@ -41,7 +41,10 @@ def test_installed_plugins_that_misbehave_are_named_and_the_rest_work(tmp_path):
     )
     chips = {words[0]: words[1] for words in map(str.split, listing.stdout.splitlines()) if len(words) > 1}
     assert (chips["cv183x-sim"], chips["bm1684x-sim"], chips["other-sim"]) == ("cv183x", "bm1684x", "other")
-    assert "plugin a_greedy: tpuhal_backends claims 'cv183x-sim', which plugin cv18xx has taken" in listing.stderr
+    assert (
+        "plugin a_greedy: tpuhal_backends claims 'cv183x-sim', which plugin cv18xx has taken"
+        in listing.stderr
+    )
     assert "plugin unimportable: failed to load: ModuleNotFoundError" in listing.stderr
     assert "plugin misspelt: failed to load" in listing.stderr
 
@@ -56,7 +59,9 @@ def test_a_hook_that_fails_is_named_where_its_backend_is_missed():
     tpuhal.register_plugin(plugin, name="halfway")
     try:
         assert {"first-sim", "cv181x-sim"} <= {backend.name for backend in tpuhal.list_backends()}
-        with pytest.raises(tpuhal.BackendError, match="plugin halfway: tpuhal_backends failed: OSError: no driver"):
+        with pytest.raises(
+            tpuhal.BackendError, match="plugin halfway: tpuhal_backends failed: OSError: no driver"
+        ):
             tpuhal.open_device("second-sim")
     finally:
         tpuhal.unregister_plugin(plugin)
