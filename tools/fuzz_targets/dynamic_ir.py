@@ -9,6 +9,8 @@ from fuzz_targets import CASES, Target
 from tpuhal import formats
 from tpuhal.hal import AddressMap, Binding, DeviceTensor, DynamicLaunch
 
+_SMALL_IR_BYTES = 2048
+
 
 @attrs.frozen
 class Sample:
@@ -33,6 +35,15 @@ def samples() -> list[Sample]:
 def seeds() -> list[bytes]:
     """The first byte picks the subnet whose tensors and weights go with the IR."""
     return [bytes([index]) + bytes(sample.subnet.ir) for index, sample in enumerate(samples())]
+
+
+def small_seeds() -> list[bytes]:
+    """Subnets that run in a moment."""
+    return [
+        seed
+        for seed, sample in zip(seeds(), samples(), strict=True)
+        if len(seed) < _SMALL_IR_BYTES and sum(tensor.nbytes for tensor in sample.subnet.inputs) < 1 << 14
+    ]
 
 
 def _split(data: bytes) -> tuple[Sample, bytes]:
@@ -63,4 +74,4 @@ def run(data: bytes) -> None:
         device.load_module().launch_dynamic(launch)
 
 
-TARGETS = [Target("dynamic-ir", seeds, read), Target("dynamic-layers", seeds, run)]
+TARGETS = [Target("dynamic-ir", seeds, read), Target("dynamic-layers", small_seeds, run)]

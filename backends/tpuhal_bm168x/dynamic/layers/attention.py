@@ -51,7 +51,7 @@ def _attended(call: DynamicCall, p: Parameters, mask: Array | None) -> Array:
     k, v = k.transpose(0, 2, 3, 1)[:, :, None], v.transpose(0, 2, 1, 3)[:, :, None]
     peak = np.full((*q.shape[:-1], 1), _LEAST_SCORES[dtype], np.float32)
     total, mixed = np.zeros_like(peak), np.zeros_like(peak)
-    block = max(min(p.block, k.shape[-1] // 2), 1)
+    block = max(p.block, 1)
     for first in range(0, k.shape[-1], block):
         part = slice(first, first + block)
         scores = multiply(chip, q, k[..., part]) * np.float32(p.scale)

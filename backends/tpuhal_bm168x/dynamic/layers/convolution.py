@@ -16,7 +16,7 @@ from tpuhal_bm168x.dynamic.layers.conversions import requantized, requantizing_t
 from tpuhal_bm168x.dynamic.layers.define import Parameters, checked, layer
 from tpuhal_bm168x.dynamic.layers.products import convolve, depthwise
 from tpuhal_bm168x.dynamic.layers.windows import Slide, positions
-from tpuhal_bm168x.sim.matrix.float_sums import channel_block
+from tpuhal_bm168x.isa.filters import channel_block
 
 _CONV = (
     "groups channels outputs kernel:2i stride:2i dilation:2i pads:4i has_bias relu limit:f _ rounding _:2i "

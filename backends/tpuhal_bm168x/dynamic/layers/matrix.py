@@ -45,11 +45,12 @@ def _product(call: DynamicCall, p: Parameters, left: Array, right: Array) -> Arr
     if left.ndim == 1:
         return _product(call, p, left[None], right)[..., 0, :]
     bias = call.inputs[2] if p.has_bias else None
-    if dtype is DType.F32 and bias is not None and bias.size == right.shape[-1]:
-        return _biased(call, multiply(chip, left, right, bias.ravel()), None, p)
-    totals = multiply(chip, left, right, zero_points=(p.left_zero_point, p.right_zero_point))
     if bias is not None and bias.size == right.shape[-1]:
         bias = bias.ravel()
+        # Only BM1684X's 16-bit products cannot start from a bias.
+        if dtype is DType.F32 or (dtype.is_float and chip.generation):
+            return _biased(call, multiply(chip, left, right, bias), None, p)
+    totals = multiply(chip, left, right, zero_points=(p.left_zero_point, p.right_zero_point))
     if dtype.is_float:
         return _biased(call, totals, bias, p)
 

@@ -14,7 +14,8 @@ from tpuhal.sim.sums import IntegerSum, Sum
 from tpuhal_bm168x.dynamic.layers.define import checked
 from tpuhal_bm168x.dynamic.layers.windows import Slide, alternating_sum, positions
 from tpuhal_bm168x.isa import Bm168xChip
-from tpuhal_bm168x.sim.matrix.float_sums import channel_block, float_sum
+from tpuhal_bm168x.isa.filters import channel_block
+from tpuhal_bm168x.sim.matrix.float_sums import float_sum
 
 
 def total_type(x: Array) -> DType:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tpuhal.errors import UnsupportedError
 from tpuhal.hal import DynamicCall
-from tpuhal.numerics import Array, DType
+from tpuhal.numerics import Array
 from tpuhal_bm168x.dynamic.layers import functions
 from tpuhal_bm168x.dynamic.layers.arithmetic import Real, chip_of, pooled_sum, row_sum
 from tpuhal_bm168x.dynamic.layers.conversions import converted
@@ -35,17 +35,19 @@ def _summed(call: DynamicCall, x: Array, axes: list[int], method: int) -> Array:
     if method not in (_MEAN, _SUM, _L1, _L2):
         raise UnsupportedError(f"reduction {method} is not supported")
     x = x * x if method == _L2 else np.abs(x) if method == _L1 else x
-    for axis in reversed(axes):
-        x = _along_middle(call, x.reshape(*x.shape[: axis + 1], math.prod(x.shape[axis + 1 :])), method)
+    # Each run of neighbouring axes is summed at once, the last run first.
+    while axes:
+        first = last = axes.pop()
+        while axes and axes[-1] == first - 1:
+            first = axes.pop()
+        length, inner = math.prod(x.shape[first : last + 1]), math.prod(x.shape[last + 1 :])
+        factor = 1 / length if method == _MEAN else 1
+        x = x.reshape(*x.shape[:first], length, inner)
+        if inner == 1 and (first < last or length * x.itemsize % chip_of(call).vector_bytes == 0):
+            x = row_sum(chip_of(call), x[..., 0], factor)
+        else:
+            x = pooled_sum(x, -2, factor)
     return functions.sqrt(Real.of(call, x)).array() if method == _L2 else x
-
-
-def _along_middle(call: DynamicCall, x: Array, method: int) -> Array:
-    chip, length = chip_of(call), x.shape[-2]
-    factor = 1 / length if method == _MEAN else 1
-    if x.shape[-1] == 1 and length % (chip.vector_bytes // DType.of(x.dtype).itemsize) == 0:
-        return row_sum(chip, x[..., 0], factor)
-    return pooled_sum(x, -2, factor)
 
 
 @layer(27, "axis method _ last_on_ties with_values")
@@ -56,7 +58,8 @@ def arg(call: DynamicCall, p: Parameters) -> list[Array]:
     index = find(np.flip(exact, p.axis) if p.last_on_ties else exact, p.axis, keepdims=True)
     if p.last_on_ties:
         index = x.shape[p.axis] - 1 - index
-    return [index.astype(call.outputs[0].numpy), np.take_along_axis(x, index, p.axis)][: len(call.outputs)]
+    results = [index.astype(call.outputs[0].numpy), np.take_along_axis(x, index, p.axis)]
+    return [np.atleast_1d(result.squeeze(p.axis)) for result in results[: len(call.outputs)]]
 
 
 @layer(58, "axis _:5i")
