@@ -42,7 +42,13 @@ class Bm168xEmitter(Emitter):
         return [self._transfer(target, source)]
 
     def arithmetic(
-        self, name: Arithmetic, result: LocalTensor, left: LocalTensor, right: LocalTensor | int, shift: int
+        self,
+        name: Arithmetic,
+        result: LocalTensor,
+        left: LocalTensor,
+        right: LocalTensor | int,
+        shift: int,
+        temporary: Temporary,
     ) -> Commands:
         instruction = f"arith.{_ARITHMETIC[name]}"
         if result.dtype.is_float or name in ("maximum", "minimum"):

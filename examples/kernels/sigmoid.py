@@ -28,8 +28,7 @@ def build(device: Device, shape: Sequence[int]) -> Kernel:
     step_table, value_table, slope_table = (
         builder.table(to_float(t, DType.BF16)) for t in (steps, values, slopes)
     )
-    # Beside `place` and `rest`, each tile needs `found`, and room for a look-up's own indices.
-    for x_part, y_part in builder.tiles(x, y, spare=2):
+    for x_part, y_part in builder.tiles(x, y, spare=1):
         with builder.scope():
             place, rest, found = (builder.tensor(DType.BF16, x_part.shape) for _ in range(3))
             builder.load(place, x_part)

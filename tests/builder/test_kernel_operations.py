@@ -64,26 +64,33 @@ def test_a_kernel_saved_as_a_model(chip, tmp_path):
             assert_same(model.run(inputs), expected)
 
 
-def counting_kernel(device, count):
-    """A bf16 tensor's trip through `count` commands, nearly all on the DMA engine, and what it adds."""
+def count_up(device, trips, every):
+    """A tensor goes to global memory and back, and now and then gains 1. Only its waits keep that in order."""
     builder = Builder(device)
-    x, y = builder.input("x", DType.BF16, [8]), builder.output("y", DType.BF16, [8])
-    local, added = builder.tensor(DType.BF16, [8]), 0
+    x, y = builder.input("x", DType.BF16, (1, 1, 1, 8)), builder.output("y", DType.BF16, (1, 1, 1, 8))
+    local = builder.tensor(DType.BF16, x.shape)
+    emitter = device.emitter()
+    trip = [*emitter.store(y, local), *emitter.load(local, y)]
     builder.load(local, x)
-    for step in range((count - 2) // 2):
-        if step % 500 == 0:
-            builder.add(local, local, 1)
-            added += 1
-        builder.store(y, local)
-        builder.load(local, y)
+    for _ in range(trips // every):
+        builder.emit(*trip * every, reads=[local], writes=[local])
+        builder.add(local, local, 1)
     builder.store(y, local)
-    return builder.build(), added
+    kernel = builder.build()
+    with kernel.load(device) as loaded:
+        result = loaded.run({"x": np.arange(8).astype(DType.BF16.numpy)})["y"]
+    assert result.ravel().astype(int).tolist() == [trips // every + start for start in range(8)]
+    return kernel
 
 
-@pytest.mark.parametrize("chip", ["cv181x", "bm1684x"])
-def test_100000_commands_run_past_the_last_id(chip):
-    with tpuhal.open_device(f"{chip}-sim", order="compute-first") as device:
-        kernel, added = counting_kernel(device, 100_000)
-        with kernel.load(device) as loaded:
-            y = loaded.run({"x": np.arange(8).astype(DType.BF16.numpy)})["y"]
-    assert y.astype(int).tolist() == [added + start for start in range(8)]
+def test_100000_commands_run_past_the_last_id():
+    with tpuhal.open_device("cv181x-sim", order="compute-first") as device:
+        count_up(device, 50_000, 500)
+
+
+@pytest.mark.parametrize("chip", CHIPS[:2])
+@pytest.mark.parametrize("order", ORDERS)
+def test_bm168x_ids_start_again_in_each_group(chip, order, monkeypatch):
+    with tpuhal.open_device(f"{chip}-sim", order=order) as device:
+        monkeypatch.setattr(type(device.emitter()), "last_id", 7)
+        assert count_up(device, 20, 2).program.streams[-1].group == 5

@@ -20,6 +20,7 @@ from tpuhal.numerics import Array, DType
 Local = LocalTensor | LocalMatrix
 
 _TABLE_ENTRIES = 256
+_TEMPORARY_BYTES = 2
 
 
 class Builder:
@@ -137,14 +138,15 @@ class Builder:
     def tiles(self, *tensors: GlobalTensor, spare: int = 0) -> Iterator[tuple[GlobalTensor, ...]]:
         """Matching parts of dense tensors of one size, for elementwise work.
 
-        A local copy of each part fits in free memory, with room for `spare` more of the widest type.
+        A local copy of each part fits in free memory, with room for `spare` more of the widest type, and
+        for what an operation borrows.
         """
         counts = {math.prod(self._bases.check(tensor).shape) for tensor in tensors}
         if len(counts) != 1 or not isinstance(spare, int) or spare < 0:
             raise InputError("tiles needs tensors with equally many elements, and `spare` from 0 up")
         count, sizes = counts.pop(), [tensor.dtype.itemsize for tensor in tensors]
         flat = [tensor.reshape([count]) for tensor in tensors]
-        room = self.free_bytes // (sum(sizes) + spare * max(sizes))
+        room = self.free_bytes // (sum(sizes) + spare * max(sizes) + _TEMPORARY_BYTES)
         runs = tiling.runs(count, self.chip.lanes, room - room % self.chip.vector_bytes)
         return (tuple(tensor[run].reshape(shape) for tensor in flat) for run, shape in runs)
 
@@ -276,8 +278,10 @@ class Builder:
         dtype = self._one_type(name, target, first, *others)
         _same_shapes(name, *items)
         second = others[0] if isinstance(right, Local) else operands.constant_bits(right, dtype)
-        commands = self._emitter.arithmetic(name, target, first, second, operands.checked_shift(shift, dtype))
-        self.emit(*commands, reads=items[1:], writes=[result])
+        shift = operands.checked_shift(shift, dtype)
+        self._emit_with_temporaries(
+            lambda temporary: self._emitter.arithmetic(name, target, first, second, shift, temporary), *items
+        )
 
     def _one_type(self, name: str, *tensors: LocalTensor) -> DType:
         for tensor in tensors:

@@ -5,7 +5,7 @@ Only the DMA engine reaches global memory, and an engine runs its commands in or
 
 from collections.abc import Sequence
 
-import attrs
+
 import numpy as np
 
 from tpuhal import limits
@@ -60,7 +60,8 @@ class CommandList:
         return [self._stamped(end, self._engines[end.engine].last_id + 1, 0) for end in ends]
 
     def _stamped(self, command: Command, own_id: int, wait_id: int) -> Command:
-        return attrs.evolve(command, data=self._emitter.stamp(command, own_id, wait_id), group=self._group)
+        data = self._emitter.stamp(command, own_id, wait_id)
+        return Command(command.name, command.engine, command.layout, data, command.core, group=self._group)
 
     def _vectors(self, tensor: LocalTensor) -> slice:
         unit = self._chip.vector_bytes

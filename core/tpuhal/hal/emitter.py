@@ -16,7 +16,7 @@ from tpuhal.numerics import Array, DType
 Commands = Iterable[Command]
 Arithmetic = Literal["add", "subtract", "multiply", "maximum", "minimum"]
 Temporary = Callable[[DType, Shape], LocalTensor]
-"""Allocates a local tensor that lasts for one operation."""
+"""Allocates a local tensor that lasts for one operation. Elementwise ones may take 2 bytes an element."""
 
 
 @attrs.frozen(kw_only=True)
@@ -78,7 +78,13 @@ class Emitter(ABC):
         return self.store(target.reshape(source.tensor.shape), source.tensor)
 
     def arithmetic(
-        self, name: Arithmetic, result: LocalTensor, left: LocalTensor, right: LocalTensor | int, shift: int
+        self,
+        name: Arithmetic,
+        result: LocalTensor,
+        left: LocalTensor,
+        right: LocalTensor | int,
+        shift: int,
+        temporary: Temporary,
     ) -> Commands:
         """An integer `right` is a constant's bits. Only a product has a shift."""
         raise self.lacks(name)
