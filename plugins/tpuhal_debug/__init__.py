@@ -6,16 +6,66 @@ Plugin discovery imports this module, so everything else is imported on first us
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import tpuhal
+
 if TYPE_CHECKING:
-    from tpuhal_debug.capture import dump_all
+    import typer
+
+    from tpuhal_debug.breakpoints import Breakpoint, Event
+    from tpuhal_debug.capture import LayerTracker, dump_all
+    from tpuhal_debug.checking import Comparison, Report, check
+    from tpuhal_debug.debugger import CommandDebugger, Debugger
+    from tpuhal_debug.hazards import Hazard, HazardFinder
     from tpuhal_debug.layers import Layer, Layers, Piece, describe_commands, find_locations, name_layers
+    from tpuhal_debug.origins import Origin
+    from tpuhal_debug.references import check_files
+    from tpuhal_debug.similarity import Similarity
+    from tpuhal_debug.stability import find_hazards
+
+__all__ = [
+    "Breakpoint",
+    "CommandDebugger",
+    "Comparison",
+    "Debugger",
+    "Event",
+    "Hazard",
+    "HazardFinder",
+    "Layer",
+    "LayerTracker",
+    "Layers",
+    "Origin",
+    "Piece",
+    "Report",
+    "Similarity",
+    "check",
+    "check_files",
+    "describe_commands",
+    "dump_all",
+    "find_hazards",
+    "find_locations",
+    "name_layers",
+]
 
 _MODULES = {
-    "capture": ("dump_all",),
+    "breakpoints": ("Breakpoint", "Event"),
+    "capture": ("LayerTracker", "dump_all"),
+    "checking": ("Comparison", "Report", "check"),
+    "debugger": ("CommandDebugger", "Debugger"),
+    "hazards": ("Hazard", "HazardFinder"),
     "layers": ("Layer", "Layers", "Piece", "describe_commands", "find_locations", "name_layers"),
+    "origins": ("Origin",),
+    "references": ("check_files",),
+    "similarity": ("Similarity",),
+    "stability": ("find_hazards",),
 }
 
-__all__ = ["Layer", "Layers", "Piece", "describe_commands", "dump_all", "find_locations", "name_layers"]
+
+@tpuhal.hookimpl
+def tpuhal_commands(app: "typer.Typer") -> None:
+    from tpuhal_debug import check_command
+
+    app.command()(check_command.check)
+
 
 if not TYPE_CHECKING:
 

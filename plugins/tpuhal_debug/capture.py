@@ -39,11 +39,11 @@ class LayerTracker(Observer):
     """Knows which stage, subnet and layer of a model is running."""
 
     def __init__(self, model: Model, locations: files.PathLike | None = None) -> None:
-        self._model, self._locations = model, locations
+        self.model, self._locations = model, locations
         self.stages: dict[tuple[str, int], Layers] = {}
 
     def before_stage(self, run: StageRun) -> None:
-        self.stage: Stage = self._model.file.net(run.net).stage(run.stage)
+        self.stage: Stage = self.model.file.net(run.net).stage(run.stage)
         if (run.net, run.stage) not in self.stages:
             self.stages[run.net, run.stage] = name_layers(self.stage, run.device, locations=self._locations)
         self.layers = self.stages[run.net, run.stage]
@@ -63,6 +63,13 @@ class Capture(LayerTracker):
         self.tensors: dict[str, Captured] = {}
         self._ranks: dict[str, tuple[int, int]] = {}
         self._clock = 0
+        self._storers: dict[str, list[Layer]] = {}
+
+    def makers(self, name: str) -> list[Layer]:
+        """The layers of this name, or else those that store the subnet output of this name."""
+        layers = (layer for layers in self.stages.values() for layer in layers)
+        named = [layer for layer in layers if name in (layer.name, *(p.tensor.name for p in layer.results))]
+        return named or list(dict.fromkeys(self._storers.get(name, ())))
 
     def in_order(self) -> dict[str, Captured]:
         """By subnet, then in the compiler's order, so that a tensor comes after those it is made from."""
@@ -87,6 +94,12 @@ class Capture(LayerTracker):
     def after_command(self, step: Step) -> None:
         self._done.add(key(step.command))
         self._collect(key(step.command))
+        for start in (access.start for access in step.accesses if access.writes and access.space == "global"):
+            for name, place in self.run.outputs.items():
+                if start == place.buffer.address:  # What came before was another tensor at this address.
+                    self._storers[name] = []
+                if 0 <= start - place.buffer.address < place.nbytes:
+                    self._storers.setdefault(name, []).append(self.owner(step.command))
 
     def after_subnet(self, run: SubnetRun) -> None:
         if run.kind != "switch":  # Only the outputs of the branch that it takes hold anything.

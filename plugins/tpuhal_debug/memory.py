@@ -5,17 +5,34 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tpuhal import AccessError, InputError, UnsupportedError
+from tpuhal import AccessError, InputError
 from tpuhal.hal import Access, AddressMap, Buffer, Chip, Device, DeviceTensor
 from tpuhal.numerics import Array, DType
 from tpuhal_debug.layers import Piece
+
+
+def physical_buffer(device: Device, address: int, size: int) -> Buffer:
+    for buffer in device.memory.buffers:
+        if 0 <= address - buffer.address <= buffer.size - size:
+            return buffer[address - buffer.address :][:size]
+    raise AccessError(f"global memory {address:#x} to {address + size:#x} is not within one allocation")
+
+
+def checked_type(dtype: DType | str, shape: Sequence[int]) -> DType:
+    """The type of a tensor that a user describes."""
+    types = {str(member): member for member in DType}
+    if str(dtype) not in types:
+        raise InputError(f"there is no type {dtype!r}; choose from {', '.join(types)}")
+    if min(shape, default=1) < 1:
+        raise InputError(f"the sizes of a tensor are positive, unlike {list(shape)}")
+    return types[str(dtype)]
 
 
 def peek(device: Device, space: str, core: int, addresses: Array) -> Array:
     """The bytes at these local, or physical global, addresses."""
     if space == "local":
         return np.asarray(device.local_memory(core)[_lanes_and_offsets(device.chip, addresses)])
-    start, buffer = _span(device, space, addresses)
+    start, buffer = _span(device, addresses)
     return np.asarray(device.memory.read(buffer)[addresses - start])
 
 
@@ -23,7 +40,7 @@ def poke(device: Device, space: str, core: int, addresses: Array, values: Array)
     if space == "local":
         device.local_memory(core)[_lanes_and_offsets(device.chip, addresses)] = values
         return
-    start, buffer = _span(device, space, addresses)
+    start, buffer = _span(device, addresses)
     data = device.memory.read(buffer)
     data[addresses - start] = values
     buffer.write(data)
@@ -56,7 +73,7 @@ def read_piece(device: Device, regions: AddressMap, cores: Sequence[int], piece:
 
 def local_addresses(chip: Chip, address: int, dtype: DType, shape: Sequence[int], layout: str) -> Array:
     """Where each element of an NCHW tensor lies, with its channels dealt over the lanes from the address's on."""
-    if len(shape) != 4 or min(shape) < 1 or dtype.bits < 8 or layout not in ("aligned", "compact"):
+    if len(shape) != 4 or dtype.bits < 8 or layout not in ("aligned", "compact"):
         raise InputError(
             "a local tensor has 4 axes, elements of 8 bits or more, and is 'aligned' or 'compact'"
         )
@@ -77,11 +94,6 @@ def _lanes_and_offsets(chip: Chip, addresses: Array) -> tuple[Array, Array]:
     return lanes, offsets
 
 
-def _span(device: Device, space: str, addresses: Array) -> tuple[int, Buffer]:
-    if space != "global":
-        raise UnsupportedError(f"only local and global memory can be read, not {space} memory")
-    start, stop = int(addresses.min()), int(addresses.max()) + 1
-    for buffer in device.memory.buffers:
-        if buffer.address <= start and stop <= buffer.address + buffer.size:
-            return start, buffer[start - buffer.address : stop - buffer.address]
-    raise AccessError(f"global memory {start:#x} to {stop:#x} is not within one allocation")
+def _span(device: Device, addresses: Array) -> tuple[int, Buffer]:
+    start = int(addresses.min())
+    return start, physical_buffer(device, start, int(addresses.max()) + 1 - start)

@@ -1,5 +1,6 @@
 """The runtime that every backend and model format shares."""
 
+from tpuhal.runtime.arguments import suggestion
 from tpuhal.runtime.arrays import dequantized
 from tpuhal.runtime.loading import load
 from tpuhal.runtime.model import Inputs, Model, NetKey
@@ -23,5 +24,6 @@ __all__ = [
     "dequantized",
     "load",
     "read_parallel",
+    "suggestion",
     "write_parallel",
 ]
