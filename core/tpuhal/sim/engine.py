@@ -88,7 +88,7 @@ class SimulatedEngine(CommandEngine):
             if not self._is_live(start, data):
                 raise DeviceError(f"the buffer at {start:#x}, which the commands use, has been freed")
         replay = executable.replay
-        compiled = self._benches[executable.cores[0]].compiles(replay.cost)
+        compiled = self._benches[executable.cores[0]].compiles(replay)
         if not observers:
             replay.run(compiled)
             return

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 Action = Callable[[], None]
 
+# In nanoseconds, as micro-ops' costs are.
 _WORTH_COMPILING = 600_000_000
+_PLANNING_AN_OP = 400_000
 
 
 class Workbench:
@@ -35,9 +37,13 @@ class Workbench:
         self._spent = 0
         self._planner: Planner | None = None
 
-    def compiles(self, cost: int) -> bool:
-        self._spent += cost
-        return self._policy == "always" or (self._policy == "auto" and self._spent > _WORTH_COMPILING)
+    def compiles(self, replay: "Replay") -> bool:
+        """Count a run of these commands, and say whether it should be compiled."""
+        self._spent += replay.cost
+        replay.spent += replay.cost
+        if self._policy != "auto":
+            return self._policy == "always"
+        return self._spent > _WORTH_COMPILING and replay.spent > replay.planning
 
     @property
     def planner(self) -> "Planner":
@@ -64,6 +70,10 @@ class Lowered:
         self.allocations, self.written = _allocations(views), _allocations(writes).keys()
         self.pure = [_Pure(op) for op in ops if isinstance(op, Host) and op.pure]
         self._tasks: list[Sequence[Task] | None] | None = None
+
+    @property
+    def unplanned(self) -> int:
+        return len(self.ops) if self._tasks is None else 0
 
     def tasks(self) -> "list[Sequence[Task] | None]":
         if self._tasks is None:
@@ -102,6 +112,8 @@ class Replay:
     ) -> None:
         self.steps, self._memory = steps, memory
         self.cost = sum(lowered.cost for _, lowered in steps)
+        self.planning = _PLANNING_AN_OP * sum(lowered.unplanned for lowered in {step[1] for step in steps})
+        self.spent = 0
         self._written = {start for _, lowered in steps for start in lowered.written}
         # What depends only on memory that these commands leave alone is done first, and only after a change.
         self._hoisted = {
@@ -153,4 +165,4 @@ _own = _PerThread()
 def run(ops: Iterable[Op]) -> None:
     """Run micro-ops once, outside any command."""
     replay = Replay([(None, Lowered(list(ops), _own.bench))])
-    replay.run(_own.bench.compiles(replay.cost))
+    replay.run(_own.bench.compiles(replay))

@@ -42,22 +42,29 @@ class _Dispatcher(NamedTuple):
             index = current.get()
             task = f.at(tasks, f.op("mul", index, _TASK_WORDS), "i64")
             state = f.at(states, f.op("mul", f.op("sub", index, first), _STATE_WORDS), "i64")
-            shares = _work(f, task, state, thread, threads)
-            succeeded = f.compare("eq", _wait(f, state, shares, yield_cpu, target), shares)
+            eager = f.variable(f.compare("eq", thread, 0))
+            with f.repeat() as waiting:
+                shares = _work(f, task, state, thread, threads, eager.get())
+                finished = _finished(f, state, shares, target)
+                waiting.set(_pending(f, finished, shares))
+                eager.set(constant("i1", 1))
+                with f.when(waiting.get()):
+                    f.call(yield_cpu.name, "i32", 1)
+            succeeded = f.compare("eq", finished, shares)
             current.set(f.op("add", index, f.resize(succeeded, "i64", signed=False)))
             again.set(f.op("and", succeeded, f.compare("slt", current.get(), stop)))
         f.leave(current.get())
         return module(f)
 
 
-def _work(f: Function, task: Value, state: Value, thread: Value, threads: Value) -> Value:
+def _work(f: Function, task: Value, state: Value, thread: Value, threads: Value, eager: Value) -> Value:
+    """Run the shares that are still free. A task of one share is left to an `eager` thread."""
     items, chunk, count = (f.word(task, i) for i in range(3))
     calls, first = f.word(task, 3, "ptr"), f.word(task, 4)
     chunks = f.op("udiv", f.op("add", items, f.op("sub", chunk, 1)), chunk)
     shares = f.intrinsic("umin", chunks, _MOST_SHARES)
     home = f.op("udiv", f.op("mul", shares, thread), threads)
-    alone = f.op("and", f.compare("eq", shares, 1), f.compare("ne", thread, 0))
-    with f.loop(0, f.select(alone, constant("i64", 0), shares)) as turn:
+    with f.loop(0, f.select(f.op("or", eager, f.compare("ne", shares, 1)), shares, 0)) as turn:
         share = f.op("urem", f.op("add", home, turn), shares)
         bit = f.op("shl", constant("i64", 1), share)
         claimed = f.emit("i64", 1, f"atomicrmw or {state}, {bit} acq_rel")
@@ -76,18 +83,21 @@ def _work(f: Function, task: Value, state: Value, thread: Value, threads: Value)
     return shares
 
 
-def _wait(f: Function, state: Value, shares: Value, yield_cpu: Value, target: Target) -> Value:
+def _finished(f: Function, state: Value, shares: Value, target: Target) -> Value:
+    """The count of finished shares, after a short wait for all of them."""
     spins = f.variable(constant("i64", 0))
     with f.repeat() as again:
         finished = f.emit("i64", 1, f"load atomic i64, {f.at(state, 1, 'i64')} acquire, align 8")
-        again.set(f.compare("ne", f.op("and", finished, 0xFFFFFFFF), shares))
-        with f.when(again.get()):
-            spins.set(f.op("add", spins.get(), 1))
-            if target.x86:
+        spins.set(f.op("add", spins.get(), 1))
+        again.set(f.op("and", _pending(f, finished, shares), f.compare("slt", spins.get(), _SPINS)))
+        if target.x86:
+            with f.when(again.get()):
                 f.call("@llvm.x86.sse2.pause", "void", 1)
-            with f.when(f.compare("sgt", spins.get(), _SPINS)):
-                f.call(yield_cpu.name, "i32", 1)
     return finished
+
+
+def _pending(f: Function, finished: Value, shares: Value) -> Value:
+    return f.compare("ne", f.op("and", finished, 0xFFFFFFFF), shares)
 
 
 @cache
@@ -132,10 +142,12 @@ class Batch:
         while first < len(self._tasks):
             # A helper that starts late finds this run's state finished, and leaves.
             state = np.zeros((len(self._tasks) - first, _STATE_WORDS), np.int64)
-            with suppress(RuntimeError):  # No more threads can start.
-                for thread in range(1, self._threads):
-                    _helpers(os.getpid()).submit(self._join, state, first, thread)
-            first = self._join(state, first, 0)
+            try:
+                with suppress(RuntimeError):  # No more threads can start.
+                    for thread in range(1, self._threads):
+                        _helpers(os.getpid()).submit(self._join, state, first, thread)
+            finally:  # Even on Ctrl-C, no helper may go on writing after this returns.
+                first = self._join(state, first, 0)
             if first < len(self._tasks):
                 redo = self._tasks[first].redo
                 assert redo is not None
