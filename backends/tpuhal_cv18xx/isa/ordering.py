@@ -32,10 +32,12 @@ class _Queue:
 
 def ids(command: Command) -> tuple[int, int]:
     """A command's own id, and the one that it waits for. 0 is none."""
-    if command.engine == TIU and not command["cmd_id_en"]:
+    # A command that repeats an earlier one needs nothing else decoded, and long models are full of those.
+    bits, fields = int.from_bytes(command.data, "little"), command.layout.fields
+    if command.engine == TIU and not fields["cmd_id_en"].extract(bits):
         return 0, 0
     own, awaited = ID_FIELDS[command.engine]
-    return command[own], command[awaited]
+    return fields[own].extract(bits), fields[awaited].extract(bits)
 
 
 def waits(commands: Sequence[Command]) -> list[tuple[int, ...]]:
