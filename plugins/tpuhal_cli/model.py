@@ -18,6 +18,9 @@ app = typer.Typer(help="Combine, split and edit model files.", no_args_is_help=T
 ModelArgument = Annotated[Path, typer.Argument(help="A bmodel, a cvimodel or a context directory.")]
 NetOption = Annotated[str | None, typer.Option(help="A net's name or index.")]
 StageOption = Annotated[int | None, typer.Option(help="A stage's index, or a cvimodel's program number.")]
+LocationsOption = Annotated[
+    Path | None, typer.Option(help="The tensor_location.json that names the layers, if not beside the model.")
+]
 
 
 @app.command()
@@ -39,7 +42,7 @@ def extract(
     """Save one net or stage as a model. With neither chosen, save every stage into a folder."""
     file = tpuhal.read(model)
     if net is not None or stage is not None:
-        _save(tpuhal.formats.extract(file, net=_net_key(file, net), stage=stage), output)
+        _save(tpuhal.formats.extract(file, net=net_key(file, net), stage=stage), output)
         return
     with files.reporting("make the folder", output):
         output.mkdir(parents=True, exist_ok=True)
@@ -63,7 +66,7 @@ def weights(
 ) -> None:
     """List a model's weights, save one's bytes, or replace them."""
     file = tpuhal.read(model)
-    net_key = _net_key(file, net)
+    net_key = net_key(file, net)
     if weight is None and replace is None and output is None:
         _list_weights(file.nets if net is None else (file.net(net_key),), stage, as_json)
         return
@@ -89,7 +92,7 @@ def _name_or_number(text: str, names: Collection[str]) -> str | int:
         return text
 
 
-def _net_key(file: "ModelFile", net: str | None) -> str | int:
+def net_key(file: "ModelFile", net: str | None) -> str | int:
     return 0 if net is None else _name_or_number(net, {part.name for part in file.nets})
 
 

@@ -1,0 +1,143 @@
+"""What a model holds, what it needs, and whether it can run."""
+
+from collections.abc import Iterator
+
+import attrs
+
+import tpuhal
+from tpuhal import formats
+from tpuhal.files import PathLike
+from tpuhal.formats import ModelFile, Net, Stage
+from tpuhal_inspect.parts import SubnetFacts, TensorFacts, as_file, subnet_facts, tensor_facts
+
+_DYNAMIC_NOTE = "dynamic subnets are simulated by layer, and may differ from the vendor's in the last bits"
+
+
+@attrs.frozen(kw_only=True)
+class StageFacts:
+    """The shapes of a `dynamic` stage are upper bounds."""
+
+    index: int
+    cores: int
+    dynamic: bool
+    inputs: tuple[TensorFacts, ...]
+    outputs: tuple[TensorFacts, ...]
+    subnets: tuple[SubnetFacts, ...]
+
+
+@attrs.frozen(kw_only=True)
+class NetFacts:
+    name: str
+    address_mode: str
+    cascade: formats.Cascade | None
+    stages: tuple[StageFacts, ...]
+
+
+@attrs.frozen(kw_only=True)
+class MemoryFacts:
+    """Bytes with every net loaded. `limit` is one device's, so it is held against the fullest."""
+
+    total: int
+    largest_block: int
+    by_use: dict[str, int]
+    by_device: tuple[int, ...]
+    host: int
+    limit: int | None
+    fits: bool | None
+
+
+@attrs.frozen(kw_only=True)
+class Inspection:
+    """`cores` is the most that any stage uses. `runnable` is None where it was not checked."""
+
+    format: str
+    version: str
+    created: str
+    chip: str
+    devices: int
+    cores: int
+    nets: tuple[NetFacts, ...]
+    memory: MemoryFacts
+    runnable: bool | None
+    problems: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def passed(self) -> bool:
+        return self.runnable is not False and self.memory.fits is not False
+
+
+def inspect_model(
+    source: PathLike | bytes | ModelFile, *, memory_limit: int | None = None, check: bool = True
+) -> Inspection:
+    """Describe a model. `check` prepares each part on the chip's simulator, but runs none."""
+    if memory_limit is not None and (not isinstance(memory_limit, int) or memory_limit < 0):
+        raise tpuhal.InputError(f"memory_limit must be a number of bytes, not {memory_limit!r}")
+    file = as_file(source)
+    stages = [stage for net in file.nets for stage in net.stages]
+    problems = _problems(file) if check else ()
+    return Inspection(
+        format=file.format,
+        version=file.version,
+        created=file.created,
+        chip=file.chip,
+        devices=file.devices,
+        cores=max(stage.cores for stage in stages),
+        nets=tuple(map(_net, file.nets)),
+        memory=_memory(file, memory_limit),
+        runnable=not problems if check else None,
+        problems=problems,
+        notes=tuple(_notes(stages)),
+    )
+
+
+def _net(net: Net) -> NetFacts:
+    stages = (
+        StageFacts(
+            index=index,
+            cores=stage.cores,
+            dynamic=stage.dynamic,
+            inputs=tuple(map(tensor_facts, stage.inputs)),
+            outputs=tuple(map(tensor_facts, stage.outputs)),
+            subnets=tuple(subnet_facts(*numbered) for numbered in enumerate(stage.subnets)),
+        )
+        for index, stage in enumerate(net.stages)
+    )
+    return NetFacts(
+        name=net.name, address_mode=net.address_mode.name.lower(), cascade=net.cascade, stages=tuple(stages)
+    )
+
+
+def _memory(file: ModelFile, limit: int | None) -> MemoryFacts:
+    placed: dict[int, list[Net]] = {}
+    for net in file.nets:
+        placed.setdefault(net.cascade.device if net.cascade else 0, []).append(net)
+    by_device = tuple(
+        formats.memory_summary(attrs.evolve(file, nets=tuple(placed[device]))).total
+        for device in sorted(placed)
+    )
+    whole = formats.memory_summary(file)
+    return MemoryFacts(
+        total=whole.total,
+        largest_block=whole.largest_block,
+        by_use={use: getattr(whole, use) for use in ("weights", "neurons", "io", "commands", "dynamic_ir")},
+        by_device=by_device,
+        host=whole.host,
+        limit=limit,
+        fits=None if limit is None else max(by_device) <= limit,
+    )
+
+
+def _problems(file: ModelFile) -> tuple[str, ...]:
+    try:
+        with tpuhal.load(file, weights="per-launch") as model:
+            return tuple(map(str, model.problems()))
+    except tpuhal.Error as error:
+        return (str(error),)
+
+
+def _notes(stages: list[Stage]) -> Iterator[str]:
+    if (cores := max(stage.cores for stage in stages)) > 1:
+        yield f"the model needs {cores} cores; for a board with fewer, compile it again"
+    if any(isinstance(subnet, formats.DynamicSubnet) for stage in stages for subnet in stage.subnets):
+        yield _DYNAMIC_NOTE

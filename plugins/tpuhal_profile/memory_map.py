@@ -1,0 +1,78 @@
+"""Follows which layer uses which bytes of local and global memory, and when."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from tpuhal.formats import Stage
+from tpuhal.hal import Access, Chip, StageRun
+from tpuhal.numerics import Array
+from tpuhal_profile.records import Area, Block, Event, LayerProfile
+
+_NOBODY = -1
+
+
+class MemoryMap:
+    """A local block lasts from its write to its last read. A global one is a single transfer."""
+
+    def __init__(self, chip: Chip) -> None:
+        self._chip = chip
+        self.areas: dict[str, Area] = {}
+        self._owners: dict[str, Array] = {}
+        self._regions: list[tuple[int, Area]] = []
+        self._offsets: dict[Hashable, tuple[int, int]] = {}
+        self._touched: dict[LayerProfile, dict[str, set[tuple[int, int]]]] = {}
+
+    def enter(self, run: StageRun, stage: Stage, *, prefix: str) -> None:
+        self._prefix, self._regions = prefix, []
+        for number, region in enumerate(stage.regions):
+            name = f"{prefix}region {number}, {region.kind.value}"
+            area = self.areas.setdefault(name, Area(name, region.size, is_local=False))
+            self._regions.append((run.regions.resolve(region.address), area))
+
+    def add(self, event: Event, accesses: Sequence[Access]) -> None:
+        for access in sorted(accesses, key=lambda access: access.writes):
+            if access.space == "local":
+                self._add_local(event, access)
+            elif access.space == "global":
+                for start, area in self._regions:
+                    if 0 <= access.start - start < area.size:
+                        high = min(access.stop - start, area.size)
+                        area.blocks.append(_block(event, access.start - start, high, access.writes))
+
+    def local_bytes(self, layer: LayerProfile) -> int:
+        return max(map(_covered, self._touched.get(layer, {}).values()), default=0)
+
+    def _add_local(self, event: Event, access: Access) -> None:
+        name = f"{self._prefix}core {access.core}, each lane"
+        if name not in self.areas:
+            self.areas[name] = Area(name, self._chip.lane_bytes, is_local=True)
+            self._owners[name] = np.full(self._chip.lane_bytes, _NOBODY, np.int32)
+        low, high = self._lane_offsets(access)
+        self._touched.setdefault(event.layer, {}).setdefault(name, set()).add((low, high))
+        blocks, owners = self.areas[name].blocks, self._owners[name][low:high]
+        if access.writes:
+            owners[:] = len(blocks)
+            blocks.append(_block(event, low, high, True))
+            return
+        for owner in {owners[0], *owners[1:][owners[1:] != owners[:-1]]} - {_NOBODY}:
+            blocks[owner].end = max(blocks[owner].end, event.end)
+
+    def _lane_offsets(self, access: Access) -> tuple[int, int]:
+        key = access.start, access.stop, access.shape, access.dtype
+        if key not in self._offsets:
+            offsets = access.addresses() % self._chip.lane_bytes
+            self._offsets[key] = int(offsets.min()), int(offsets.max()) + access.dtype.nbytes(1)
+        return self._offsets[key]
+
+
+def _block(event: Event, low: int, high: int, written: bool) -> Block:
+    return Block(layer=event.layer, low=low, high=high, start=event.start, end=event.end, written=written)
+
+
+def _covered(spans: set[tuple[int, int]]) -> int:
+    total = reached = 0
+    for low, high in sorted(spans):
+        total += max(high - max(low, reached), 0)
+        reached = max(reached, high)
+    return total

@@ -1,0 +1,123 @@
+"""What a profile holds. Bytes and MACs are counted; every time is in estimated cycles."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+CPU = "cpu"
+DYNAMIC = "dynamic"
+
+
+@attrs.define(kw_only=True)
+class Work:
+    """`commands` counts each CPU layer and dynamic subnet as one. The DMA bytes are global memory's."""
+
+    commands: int = 0
+    macs: int = 0
+    dma_read_bytes: int = 0
+    dma_written_bytes: int = 0
+    estimated_cycles: int = 0
+
+    def add(self, other: "Work") -> None:
+        for field in attrs.fields(Work):
+            setattr(self, field.name, getattr(self, field.name) + getattr(other, field.name))
+
+
+@attrs.define(kw_only=True, eq=False)
+class LayerProfile:
+    """`local_bytes` is how much of a lane its commands touch, on the core where that is most."""
+
+    name: str
+    kind: str
+    net: str
+    subnet: int
+    local_bytes: int = 0
+    engines: dict[str, Work] = attrs.field(factory=dict)
+
+    @property
+    def total(self) -> Work:
+        total = Work()
+        for work in self.engines.values():
+            total.add(work)
+        return total
+
+
+@attrs.frozen(kw_only=True)
+class Event:
+    """A command, CPU layer or dynamic subnet. `track` names its core and engine."""
+
+    name: str
+    layer: LayerProfile
+    track: str
+    start: int
+    work: Work
+
+    @property
+    def end(self) -> int:
+        return self.start + self.work.estimated_cycles
+
+
+@attrs.define(kw_only=True, eq=False)
+class Block:
+    """Bytes `low` to `high` of an area, in use from `start` to `end`."""
+
+    layer: LayerProfile
+    low: int
+    high: int
+    start: int
+    end: int
+    written: bool = True
+
+
+@attrs.frozen
+class Area:
+    """One lane of a core's local memory, or a region of global memory."""
+
+    name: str
+    size: int
+    is_local: bool
+    blocks: list[Block] = attrs.field(factory=list, repr=False)
+
+
+@attrs.frozen(kw_only=True)
+class Profile:
+    """`compiler_cycles` is the compiler's own estimate, where the file holds one for this run."""
+
+    chip: str
+    net: str
+    stage: int
+    estimated_cycles: int
+    compiler_cycles: int | None
+    lane_bytes: int
+    engines: dict[str, Work]
+    layers: tuple[LayerProfile, ...] = attrs.field(repr=False)
+    events: tuple[Event, ...] = attrs.field(repr=False)
+    areas: tuple[Area, ...] = attrs.field(repr=False)
+
+    def share(self, cycles: int) -> float:
+        return cycles / max(self.estimated_cycles, 1)
+
+    @property
+    def cpu_share(self) -> float:
+        """The part of the estimated cycles that goes to CPU layers."""
+        return self.share(self.engines.get(CPU, Work()).estimated_cycles)
+
+    @property
+    def notes(self) -> Iterator[str]:
+        yield "cycles are an estimate from a simple model of the chip, not a measurement"
+        if CPU in self.engines:
+            yield "a CPU layer's estimate comes from its tensors' sizes alone, and is an order of magnitude"
+        if DYNAMIC in self.engines:
+            yield "dynamic subnets have no commands: only their inputs and outputs count, so totals are too low"
+
+    def as_json(self) -> dict[str, Any]:
+        """All but the events and areas, as plain data."""
+        facts = ("chip", "net", "stage", "estimated_cycles", "compiler_cycles", "cpu_share", "lane_bytes")
+        return {
+            "version": 1,
+            **{name: getattr(self, name) for name in facts},
+            "notes": list(self.notes),
+            "engines": {track: attrs.asdict(work) for track, work in self.engines.items()},
+            "layers": [attrs.asdict(layer) | attrs.asdict(layer.total) for layer in self.layers],
+        }
