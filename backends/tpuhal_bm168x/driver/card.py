@@ -7,11 +7,12 @@ from ctypes import c_uint, c_void_p
 
 from tpuhal import files
 from tpuhal.errors import BackendError, DeviceError, InputError
-from tpuhal.hal import Buffer, Device, Executable, Observer, StaticLaunch
+from tpuhal.hal import Buffer, Device, Emitter, Executable, Observer, StaticLaunch
 from tpuhal.isa import Program
 from tpuhal_bm168x.driver import bmlib
 from tpuhal_bm168x.driver.firmware import Firmware
 from tpuhal_bm168x.driver.memory import CardMemory
+from tpuhal_bm168x.emitter import Bm168xEmitter
 from tpuhal_bm168x.isa import BM1684X, Bm168xEngine
 
 _CHIP_ID = 0x1686
@@ -45,6 +46,9 @@ class Card(Device):
             module = Firmware(self, self._library, self._handle, bytes(firmware) or self._stock_image())
             self._modules = [module, *(each for each in self._modules if each.loaded)]
             return module
+
+    def emitter(self) -> Emitter:
+        return Bm168xEmitter(BM1684X)
 
     def stock_module(self) -> Firmware:
         """The firmware that runs raw commands."""

@@ -5,11 +5,12 @@ from functools import cache
 from typing import cast
 
 from tpuhal.errors import InputError
-from tpuhal.hal import Device, HostMemory, KernelModule
+from tpuhal.hal import Device, Emitter, HostMemory, KernelModule
 from tpuhal.isa import Command, Layout
 from tpuhal.numerics import Array
 from tpuhal.sim import Op, Order, SimulatedEngine
 from tpuhal_bm168x.dynamic.kernel_module import DynamicKernelModule
+from tpuhal_bm168x.emitter import Bm168xEmitter
 from tpuhal_bm168x.isa import GLOBAL_BASE, Bm168xChip, Bm168xEngine
 from tpuhal_bm168x.sim import ordering
 from tpuhal_bm168x.sim.core import Core
@@ -53,6 +54,9 @@ class Bm168xSimulator(Device):
 
     def load_module(self, firmware: bytes | memoryview = b"") -> KernelModule:
         return DynamicKernelModule(self)
+
+    def emitter(self) -> Emitter:
+        return Bm168xEmitter(self.engine.chip)
 
     def local_memory(self, core: int = 0) -> Array:
         return self.on_chip_memories(core)["local"]
