@@ -46,18 +46,18 @@ def windows(image, kernel, stride, padding, fill=0, dilation=(1, 1)):
 
 
 class Case:
-    """Inputs share one base, and outputs another."""
+    """All inputs and outputs share one base."""
 
     def __init__(self, device, dtype):
         self.builder, self.dtype = Builder(device), dtype
         self.inputs, self.expected = {}, {}
-        self._ends = {3: 0, 4: 0}
+        self._end = 0
 
     def given(self, shape):
         name = f"in{len(self.inputs)}"
         values = self.inputs[name] = draw(self.dtype, shape, len(self.inputs))
         local = self.local(shape)
-        self.builder.load(local, self._describe(self.builder.input, name, shape, 3))
+        self.builder.load(local, self._describe(self.builder.input, name, shape))
         return local, values
 
     def local(self, shape):
@@ -68,12 +68,13 @@ class Case:
         )
 
     def expect(self, name, local, exact, shift=0):
+        name = f"{len(self.expected)} {name}"
         self.expected[name] = stored(exact, self.dtype, shift)
-        self.builder.store(self._describe(self.builder.output, name, exact.shape, 4), local)
+        self.builder.store(self._describe(self.builder.output, name, exact.shape), local)
 
-    def _describe(self, describe, name, shape, base):
-        tensor = describe(name, self.dtype, shape, base=base, offset=self._ends[base])
-        self._ends[base] = tensor.end + -tensor.end % 64
+    def _describe(self, describe, name, shape):
+        tensor = describe(name, self.dtype, shape, base=2, offset=self._end)
+        self._end = tensor.end + -tensor.end % 64
         return tensor
 
 

@@ -65,7 +65,7 @@ def test_a_kernel_saved_as_a_model(chip, tmp_path):
 
 
 def count_up(device, trips, every):
-    """A tensor goes to global memory and back, and now and then gains 1. Only its waits keep that in order."""
+    """A tensor goes to global memory and back, and now and then gains 1. Only waits keep that in order."""
     builder = Builder(device)
     x, y = builder.input("x", DType.BF16, (1, 1, 1, 8)), builder.output("y", DType.BF16, (1, 1, 1, 8))
     local = builder.tensor(DType.BF16, x.shape)

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from kernel_cases import example_case
+from kernel_cases import CHIPS, OPERATIONS, Case, example_case
 
 import tpuhal
 from vendor_outputs import vendor_outputs
@@ -28,3 +28,13 @@ def test_an_example(chip, name, tmp_path):
     with tpuhal.open_device(f"{chip}-sim") as device:
         kernel, inputs, _ = example_case(device, name)
         assert agrees(device, kernel, inputs, tmp_path)
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_every_operation(chip, tmp_path):
+    with tpuhal.open_device(f"{chip}-sim") as device:
+        case = Case(device, None)
+        for operation, case.dtype in OPERATIONS:
+            with case.builder.scope():
+                operation(case)
+        assert agrees(device, case.builder.build(), case.inputs, tmp_path)

@@ -5,7 +5,6 @@ Only the DMA engine reaches global memory, and an engine runs its commands in or
 
 from collections.abc import Sequence
 
-
 import numpy as np
 
 from tpuhal import limits

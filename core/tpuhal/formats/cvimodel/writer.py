@@ -175,7 +175,8 @@ def _tensor(tensor: Tensor) -> Fields:
         name=tensor.name,
         offset=schema.HOST_ONLY if tensor.address is None else tensor.address,
         dtype=to_code(f"the type of tensor {tensor.name!r}", schema.DTYPES, tensor.dtype),
-        shape={"dim": shape},
+        # The vendor's runtime reads four extents, however many there are.
+        shape={"dim": (*shape, *[1] * (4 - len(shape)))},
         quant=restore(tensor.extra.get(schema.QUANT, {}), qscale=tensor.scale, zero_point=tensor.zero_point),
         overwrote=tensor.overwritten,
         scale=contract.scale or None,
