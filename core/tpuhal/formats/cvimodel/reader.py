@@ -29,7 +29,8 @@ def read(data: memoryview, decrypt: Decrypt | None) -> model.ModelFile:
     library = next((section for section in libraries if len(section[schema.DATA])), None)
 
     entries = table.take_as("weight_map", ()) if block is None else table.take("weight_map")
-    reader = _ProgramReader(chip, sections, None if block is None else _weights(block, entries))
+    weights = None if block is None else _weights(block, entries)
+    reader = _ProgramReader(chip, table["mlir_version"], sections, weights)
     net = model.Net(name=table.take("name"), stages=tuple(map(reader.program, table.take("programs"))))
     used = {id(section) for section in (*blocks, library, *map(reader.sections.get, reader.commands))}
     table[schema.SPARE_SECTIONS] = tuple(section for section in sections if id(section) not in used)
@@ -83,15 +84,17 @@ def _weight(table: Table) -> model.Weight:
 
 
 class _ProgramReader:
-    def __init__(self, chip: str, sections: Iterable[Table], weights: model.Weights | None) -> None:
-        self.chip, self.weights = chip, weights
+    def __init__(
+        self, chip: str, compiler: str, sections: Iterable[Table], weights: model.Weights | None
+    ) -> None:
+        self.chip, self.compiler, self.weights = chip, compiler, weights
         self.sections = {s["name"]: s for s in sections if s["type"] in (schema.CMDBUF, schema.DMABUF)}
         self.constants = {entry.name: entry for entry in (weights.entries if weights else ())}
         self.commands: dict[str, bytes] = {}
         self.unpacked = 0
 
     def program(self, table: Table) -> model.Stage:
-        tensors = tuple(_tensor(tensor, self.chip) for tensor in table.take("tensor_map"))
+        tensors = tuple(_tensor(tensor, self.chip, self.compiler) for tensor in table.take("tensor_map"))
         named = {tensor.name: tensor for tensor in tensors}
         routines = table.take("routines")
         successors = [*range(1, len(routines)), END]
@@ -169,13 +172,13 @@ def _io_regions(tensors: Iterable[Tensor]) -> tuple[Region, ...]:
     return tuple(Region(RegionKind.IO, start, size) for start, size in sorted(sizes.items()))
 
 
-def _tensor(table: Table, chip: str) -> Tensor:
+def _tensor(table: Table, chip: str, compiler: str) -> Tensor:
     name = table.take("name")
     dtype = from_code(f"the type of tensor {name!r}", schema.DTYPES, table.take("dtype"))
     shape = check_shape(name, table.take("shape")["dim"])
     contract = model.Preprocessing(
         pixel_format=table.take("pixel_format"),
-        mean=table.take("mean"),
+        mean=_pixel_mean(table, compiler),
         scale=table.take("scale"),
         frame_shape=shape if table.take("aligned") else None,
     )
@@ -197,6 +200,15 @@ def _tensor(table: Table, chip: str) -> Tensor:
         overwritten=table.take("overwrote"),
         extra=table,
     )
+
+
+def _pixel_mean(tensor: Table, compiler: str) -> tuple[float, ...]:
+    """The compiler before tpu-mlir stored what to subtract after scaling."""
+    mean, scale = tensor["mean"], tensor["scale"]
+    if compiler.startswith("tpu_rel") and len(mean) == len(scale) and all(scale):
+        plain = tuple(value / factor for value, factor in zip(mean, scale, strict=True))
+        mean = plain if all(map(math.isfinite, plain)) else mean
+    return tuple(tensor.take_as("mean", mean))
 
 
 def _quantisation(tensor: Table, name: str) -> tuple[float, int]:
