@@ -85,7 +85,7 @@ def pair_outputs(outputs: Mapping[str, Array], reference: Mapping[str, Array]) -
 
 
 def cosine(name: str, output: Array, expected: Array) -> float:
-    """1 for equal arrays; 0 where there is no angle, as with NaN. Of unequal batches, the first items count."""
+    """1 for equal arrays; 0 where there is no angle, as with NaN. Unequal batches compare item 0."""
     if output.size != expected.size:
         if math.prod(output.shape[1:]) != math.prod(expected.shape[1:]):
             raise InputError(

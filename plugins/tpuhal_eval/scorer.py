@@ -55,7 +55,7 @@ class Scorer:
         self._model.close()
 
     def score(self, file: InputFile) -> Scored:
-        """A fault of this input goes into its result. Any other is raised, since every input would meet it."""
+        """A fault of this input goes into its result. Others are raised: every input would meet them."""
         setup = self._setup
         try:
             given = read_inputs(self._model, [file], net=setup.net, stage=setup.stage, options=setup.options)

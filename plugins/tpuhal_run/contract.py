@@ -32,6 +32,10 @@ class Contract:
         """The channels to decode an image to, in order."""
         return _colours(self.pixel_format)
 
+    @property
+    def channels(self) -> int:
+        return _CHANNELS[self.colours]
+
 
 def find_contract(tensor: Tensor, options: ImageOptions) -> Contract:
     record = tensor.preprocessing or Preprocessing()
@@ -80,12 +84,11 @@ def _colours(pixel_format: str) -> str:
 
 def _geometry(tensor: Tensor, shape: tuple[int, ...], wanted: str) -> tuple[str, int, int, int]:
     """The full pixel format, batch, height and width that a shape allows."""
-    aligned = bool(tensor.preprocessing and tensor.preprocessing.aligned)
     if 2 <= len(shape) <= 4 and min(shape) > 0:
         batch, first, second, third = (1,) * (4 - len(shape)) + shape
-        if aligned:
+        if wanted in YUV_FORMATS and tensor.preprocessing and tensor.preprocessing.aligned:
             return wanted, batch, second, third
-        if wanted in YUV_FORMATS and second % 3 == 0 and third % 2 == 0:
+        if wanted in YUV_FORMATS and second % 3 == 0 and third % 2 == 0 and 1 in (batch, first):
             return wanted, math.prod(shape[:-2]), second // 3 * 2, third
         layouts = [("PLANAR", first, second, third), ("PACKED", third, first, second)]
         for layout, channels, height, width in layouts:

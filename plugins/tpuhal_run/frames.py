@@ -1,10 +1,12 @@
 """Camera frames: YUV 4:2:0 planes, and rows and planes padded as the video hardware does."""
 
-from collections.abc import Sequence
+import math
 
 import numpy as np
 
-from tpuhal.formats.cvimodel.frames import frame_planes
+from tpuhal import FormatError
+from tpuhal.formats import Tensor
+from tpuhal.formats.cvimodel.frames import Plane, frame_planes
 from tpuhal.formats.cvimodel.schema import target
 from tpuhal.numerics import Array
 from tpuhal_run.contract import Contract
@@ -21,17 +23,34 @@ def yuv_planes(rgb: Array, pixel_format: str) -> list[Array]:
     luma, blue, red = _mix(rgb, _LUMA), _mix(corners, _BLUE_CHROMA), _mix(corners, _RED_CHROMA)
     if pixel_format == "YUV420_PLANAR":
         return [luma, blue, red]
-    pairs = np.stack([blue, red] if pixel_format == "YUV_NV12" else [red, blue], axis=-1)
-    return [luma, pairs.reshape(len(pairs), 2 * blue.shape[1])]
+    return [luma, np.stack([blue, red] if pixel_format == "YUV_NV12" else [red, blue], axis=-1)]
 
 
-def aligned_frame(planes: Sequence[Array], contract: Contract, chip: str) -> Array:
-    """The bytes of one frame, from its planes of rows x bytes."""
-    layout = frame_planes(contract.pixel_format, contract.height, contract.width, target(chip))
-    parts = [np.zeros(place.size, planes[0].dtype) for place in layout]
-    for part, plane, place in zip(parts, planes, layout, strict=True):
-        part[: place.rows * place.stride].reshape(place.rows, place.stride)[:, : plane.shape[1]] = plane
-    return np.concatenate(parts)
+def dense_size(contract: Contract, chip: str) -> int:
+    """The bytes of a batch of frames without padding."""
+    return contract.batch * sum(plane.rows * plane.row_bytes for plane in _planes(contract, chip))
+
+
+def align_frames(dense: Array, tensor: Tensor, contract: Contract, chip: str) -> Array:
+    """The aligned input that holds `dense_size` values."""
+    planes = _planes(contract, chip)
+    size = contract.batch * sum(plane.size for plane in planes)
+    if size > math.prod(tensor.shape):
+        raise FormatError(f"input {tensor.name!r} is too small for its own frames, which take {size:,} bytes")
+    aligned = np.zeros(tensor.shape, dense.dtype)
+    source, place = dense.ravel(), aligned.reshape(-1)
+    for plane in planes * contract.batch:
+        count = plane.rows * plane.row_bytes
+        rows = place[: plane.rows * plane.stride].reshape(plane.rows, plane.stride)
+        rows[:, : plane.row_bytes] = source[:count].reshape(plane.rows, plane.row_bytes)
+        source, place = source[count:], place[plane.size :]
+    return aligned
+
+
+def _planes(contract: Contract, chip: str) -> list[Plane]:
+    return frame_planes(
+        contract.pixel_format, contract.channels, contract.height, contract.width, target(chip)
+    )
 
 
 def _mix(rgb: Array, weights: tuple[float, float, float, int]) -> Array:

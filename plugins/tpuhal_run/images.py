@@ -1,7 +1,6 @@
 """Turns image files into an input tensor."""
 
 import io
-import math
 import warnings
 from collections.abc import Sequence
 
@@ -26,14 +25,13 @@ def image_tensor(
     images: Sequence[InputFile], tensor: Tensor, contract: Contract, options: ImageOptions, chip: str
 ) -> Array:
     """A batch of the images. The last one fills any places that are left."""
-    items = [_encode(_pixels(file, contract, options), contract, chip) for file in images]
+    items = [_encode(_pixels(file, contract, options), contract) for file in images]
     batch = np.stack(items + items[-1:] * (contract.batch - len(items)))
-    if batch.size != math.prod(tensor.shape):
-        raise InputError(
-            f"input {tensor.name!r} holds {math.prod(tensor.shape):,} values, but {contract.pixel_format} "
-            f"frames of {contract.height} x {contract.width} have {batch.size:,}; pass a raw frame"
-        )
-    return batch.reshape(tensor.shape)
+    return (
+        frames.align_frames(batch, tensor, contract, chip)
+        if contract.aligned
+        else batch.reshape(tensor.shape)
+    )
 
 
 def _pixels(file: InputFile, contract: Contract, options: ImageOptions) -> Array:
@@ -78,17 +76,11 @@ def _fitted(image: Image.Image, size: tuple[int, int], options: ImageOptions) ->
     return canvas
 
 
-def _encode(pixels: Array, contract: Contract, chip: str) -> Array:
+def _encode(pixels: Array, contract: Contract) -> Array:
     """One image's values, flat, in the input's order."""
     if contract.mean is not None:
         with np.errstate(over="ignore", invalid="ignore"):
             pixels = (pixels - np.array(contract.mean, np.float32)) * np.array(contract.scale, np.float32)
     if contract.pixel_format in YUV_FORMATS:
-        planes = frames.yuv_planes(pixels, contract.pixel_format)
-    elif contract.pixel_format.endswith("_PACKED"):
-        planes = [pixels.reshape(contract.height, -1)]
-    else:
-        planes = list(pixels.transpose(2, 0, 1))
-    if contract.aligned:
-        return frames.aligned_frame(planes, contract, chip)
-    return np.concatenate([plane.ravel() for plane in planes])
+        return np.concatenate([plane.ravel() for plane in frames.yuv_planes(pixels, contract.pixel_format)])
+    return (pixels if contract.pixel_format.endswith("_PACKED") else pixels.transpose(2, 0, 1)).ravel()

@@ -5,12 +5,13 @@ import math
 from collections.abc import Sequence
 
 import attrs
+import numpy as np
 
 import tpuhal
 from tpuhal import InputError, files
 from tpuhal.formats import Stage, Tensor
 from tpuhal.numerics import Array
-from tpuhal_run import arrays
+from tpuhal_run import arrays, frames
 from tpuhal_run.contract import find_contract
 from tpuhal_run.input_file import InputFile
 from tpuhal_run.options import ImageOptions
@@ -52,7 +53,7 @@ def match_files(
     if kinds == ["npz"]:
         return Inputs(tuple(_named_arrays(given[0], tensors)))
     if kinds == ["raw"]:
-        return Inputs(tuple(_raw_arrays(given[0], choices)))
+        return Inputs(tuple(_raw_arrays(given[0], choices, chip)))
     if len(tensors) == 1 and set(kinds) == {"image"}:
         return _images(given, [choice[0] for choice in choices], options, chip)
     if len(given) != len(tensors):
@@ -105,12 +106,19 @@ def _named_arrays(file: InputFile, tensors: Sequence[Tensor]) -> list[Array]:
     return found
 
 
-def _raw_arrays(file: InputFile, choices: Sequence[Sequence[Tensor]]) -> list[Array]:
+def _raw_arrays(file: InputFile, choices: Sequence[Sequence[Tensor]], chip: str) -> list[Array]:
+    sizes = []
     for tensors in choices:
         if arrays.raw_size(tensors) == len(file.data):
             return arrays.split_raw(file.data, tensors)
-    sizes = "; or ".join(f"{arrays.raw_size(tensors):,} for {describe(tensors)}" for tensors in choices)
-    raise InputError(f"{file.name} has {len(file.data):,} bytes, but the net takes {sizes}")
+        sizes.append(f"{arrays.raw_size(tensors):,} for {describe(tensors)}")
+    for tensor in (tensors[0] for tensors in choices if len(tensors) == 1):
+        if tensor.preprocessing and tensor.preprocessing.aligned:
+            contract = find_contract(tensor, ImageOptions())
+            if (size := frames.dense_size(contract, chip)) == len(file.data):
+                return [frames.align_frames(np.frombuffer(file.data, np.uint8), tensor, contract, chip)]
+            sizes.append(f"{size:,} for {contract.pixel_format} frames without padding")
+    raise InputError(f"{file.name} has {len(file.data):,} bytes, but the net takes {'; or '.join(sizes)}")
 
 
 def _images(

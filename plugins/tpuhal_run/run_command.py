@@ -1,11 +1,13 @@
 """`tpuhal run`."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import tpuhal
+import tpuhal_debug
 from tpuhal_cli.output import JsonOption, print_json, print_table, say, warn
 from tpuhal_run import arguments
 
@@ -30,6 +32,9 @@ def run(
     dump_all: Annotated[
         bool, typer.Option("--dump-all", "--dump_all_tensors", help="Also give every named inner tensor.")
     ] = False,
+    locations: Annotated[
+        Path | None, typer.Option(help="The compiler's tensor_location.json, for --dump-all.")
+    ] = None,
     backend: arguments.Backend = None,
     net: arguments.Net = None,
     stage: arguments.Stage = None,
@@ -60,13 +65,21 @@ def run(
     job = make_job(named[0], options=options, labels=labels, mud=mud)
     file = tpuhal.read(job.model)
     key = net_key(file, net)
-    with tpuhal.load(with_surviving_tensors(file) if model else file, device=backend) as loaded:
+    with tpuhal.load(
+        with_surviving_tensors(file) if model and not dump_all else file, device=backend
+    ) as loaded:
         given = read_inputs(loaded, named[1:], net=key, stage=stage, options=job.options)
         for note in given.notes:
             warn(f"note: {note}")
-        arrays = run_arrays(loaded, given.arrays, net=key, out_fixed=out_fixed, dump_all=dump_all)
+        if dump_all and locations is None:
+            locations = tpuhal_debug.find_locations(job.model)
+        arrays = run_arrays(
+            loaded, given.arrays, net=key, out_fixed=out_fixed, dump_all=dump_all, locations=locations
+        )
     declared = {tensor.name for each in file.nets for part in each.stages for tensor in part.outputs}
     final = {name: array for name, array in arrays.items() if name in declared}
+    if dump_all and len(arrays) <= len(final) + len(given.arrays):
+        warn("note: no inner tensor has a name; give the compiler's tensor_location.json as --locations")
 
     output = output or (Path("_output.npz") if model else None)
     if output:
@@ -80,15 +93,20 @@ def run(
 
 
 def _summary(name: str, array: "Array") -> dict[str, Any]:
-    low, high = (array.min().item(), array.max().item()) if array.size else (None, None)
+    low, high = (_number(array.min().item()), _number(array.max().item())) if array.size else (None, None)
     return {"name": name, "type": array.dtype.name, "shape": list(array.shape), "min": low, "max": high}
+
+
+def _number(value: float) -> float | str:
+    """JSON has no NaN or infinity."""
+    return value if math.isfinite(value) else str(value)
 
 
 def _guesses(row: "Array", count: int, labels: tuple[str, ...]) -> list[dict[str, Any]]:
     from tpuhal_run import top_classes
 
     best = top_classes(row, count=count, labels=labels)
-    return [{"class": guess.index, "label": guess.label, "score": guess.score} for guess in best]
+    return [{"class": guess.index, "label": guess.label, "score": _number(guess.score)} for guess in best]
 
 
 def _print(report: dict[str, Any]) -> None:

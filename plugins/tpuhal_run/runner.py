@@ -1,12 +1,13 @@
 """Runs a model with the conversions of the vendor's `model_runner`, where they differ from `Model.run`'s."""
 
+import math
 from collections.abc import Sequence
 
 import attrs
 import numpy as np
 
 import tpuhal
-from tpuhal import numerics
+from tpuhal import files, numerics
 from tpuhal.formats import ModelFile, Stage, Tensor
 from tpuhal.numerics import Array, DType
 
@@ -18,10 +19,12 @@ def run_arrays(
     net: str | int | None = None,
     out_fixed: bool = False,
     dump_all: bool = False,
+    locations: files.PathLike | None = None,
 ) -> dict[str, Array]:
     """The outputs with the names, types and values that `model_runner` saves. `arrays` are in model order.
 
-    `out_fixed` leaves 8-bit integers quantised. `dump_all` adds every other tensor that has a name.
+    `out_fixed` leaves 8-bit integers quantised. `dump_all` adds every other tensor that has a name,
+    with the help of the tensor_location.json at `locations`.
     """
     stages = model.stages(net)
     tensors = stages[0].inputs
@@ -29,7 +32,8 @@ def run_arrays(
     if dump_all:
         from tpuhal_debug import dump_all as dump
 
-        return {n: _widened(a) for n, a in dump(model, inputs, net=net, dequantize=not out_fixed).items()}
+        dumped = dump(model, inputs, net=net, dequantize=not out_fixed, locations=locations)
+        return {name: _widened(array) for name, array in dumped.items()}
     shapes = [array.shape for array in inputs]
     stage = next((s for s in stages if [tensor.shape for tensor in s.inputs] == shapes), stages[0])
     results = model.run(inputs, net=net)
@@ -61,6 +65,9 @@ def with_surviving_tensors(file: ModelFile) -> ModelFile:
 
 def _as_input(array: Array, tensor: Tensor) -> Array:
     dtype = tensor.dtype
+    spare = math.prod(tensor.shape) - array.size
+    if spare > 0 and _is_packed_frame(array, tensor):
+        array = np.pad(array.ravel(), (0, spare)).reshape(tensor.shape)
     if dtype is DType.F32 and array.dtype.kind in "biu":
         return array.astype(np.float32)
     if dtype.bits == 8 and array.dtype == np.int32:
@@ -72,6 +79,14 @@ def _as_input(array: Array, tensor: Tensor) -> Array:
     if not dtype.is_float and dtype.bits > 8:
         return np.asarray(np.clip(np.nan_to_num(array.astype(np.float64)), *dtype.range), dtype.numpy)
     return array
+
+
+def _is_packed_frame(array: Array, tensor: Tensor) -> bool:
+    """The compiler overstates the size of these: its own test input, 1 x 1 x rows x stride, is smaller."""
+    record = tensor.preprocessing
+    if record is None or record.frame_shape is None or not record.pixel_format.endswith("_PACKED"):
+        return False
+    return array.shape[1:-1] == (1, *record.frame_shape[1:2])
 
 
 def _dequantized(name: str, array: Array, tensor: Tensor | None, is_input: bool) -> tuple[str, Array]:

@@ -87,5 +87,5 @@ def graphs_of(model: tpuhal.Model) -> dict[str, Graph]:
 
 def pick(what: str, items: Mapping[_Key, _Value], key: _Key) -> _Value:
     if key not in items:
-        raise InputError(f"{what} {key!r} is not among {', '.join(map(repr, items)) or 'the none given'}")
+        raise InputError(f"{what} {key!r} is not among {', '.join(map(repr, items)) or 'an empty set'}")
     return items[key]

@@ -2,6 +2,7 @@
 
 import attrs
 
+from tpuhal import limits
 from tpuhal.errors import UnsupportedError
 from tpuhal.formats.cvimodel.schema import Target
 
@@ -9,6 +10,7 @@ from tpuhal.formats.cvimodel.schema import Target
 @attrs.frozen
 class Plane:
     rows: int
+    row_bytes: int
     stride: int
     size: int
 
@@ -17,27 +19,25 @@ def _padded(size: int, alignment: int) -> int:
     return size + -size % alignment
 
 
-def frame_planes(pixel_format: str, height: int, width: int, target: Target) -> list[Plane]:
+def frame_planes(pixel_format: str, channels: int, height: int, width: int, target: Target) -> list[Plane]:
     """The planes of one frame, which lie end to end."""
 
-    def plane(rows: int, row_bytes: int, alignment: int = target.plane_alignment) -> Plane:
-        stride = _padded(row_bytes, target.row_alignment)
-        return Plane(rows, stride, _padded(rows * stride, alignment))
+    def plane(rows: int, row_bytes: int, alignment: int = target.plane_alignment, *, wide: int = 1) -> Plane:
+        stride = _padded(row_bytes, wide * target.row_alignment)
+        return Plane(rows, row_bytes, stride, _padded(rows * stride, alignment))
 
     match pixel_format:
         case "GRAYSCALE":
-            return [plane(height, width, 1)]
+            return [plane(height, width, 1)] * channels
         case "RGB_PACKED" | "BGR_PACKED":
-            return [plane(height, 3 * width, 1)]
-        case "RGB_PLANAR" | "BGR_PLANAR":
-            return [plane(height, width)] * 3
-        case "RGBA_PLANAR":
-            return [plane(height, width)] * 4
+            return [plane(height, channels * width, 1)]
+        case "RGB_PLANAR" | "BGR_PLANAR" | "RGBA_PLANAR":
+            return [plane(height, width)] * channels
         case "YUV_NV12" | "YUV_NV21":
             return [plane(height, width), plane(height // 2, width)]
         case "YUV420_PLANAR":
             chroma = plane(height // 2, width // 2)
-            return [plane(height, _padded(width, 2 * target.row_alignment)), chroma, chroma]
+            return [plane(height, width, wide=2), chroma, chroma]
     raise UnsupportedError(f"aligned frames of the pixel format {pixel_format!r} are unknown")
 
 
@@ -45,5 +45,6 @@ def frame_bytes(pixel_format: str, shape: tuple[int, ...], target: Target) -> in
     """The size of a batch of frames, which old cvimodels do not store."""
     if len(shape) != 4:
         raise UnsupportedError(f"an aligned frame has four dimensions, unlike {list(shape)}")
-    batch, _, height, width = shape
-    return batch * sum(plane.size for plane in frame_planes(pixel_format, height, width, target))
+    batch, channels, height, width = shape
+    limits.check("the number of a frame's channels", channels, 1 << 16)
+    return batch * sum(plane.size for plane in frame_planes(pixel_format, channels, height, width, target))

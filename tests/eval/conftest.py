@@ -1,0 +1,3 @@
+from colour_photos import photos
+
+__all__ = ["photos"]
