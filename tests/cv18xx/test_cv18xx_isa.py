@@ -81,6 +81,8 @@ def test_a_damaged_buffer_is_refused(data, message):
         ("arith.mul", {"res0_addr": 0x7FFF, "res0_w": 2}, "outside a lane"),
         ("arith.and", {"opd_typ": 1}, "opd_typ = 1"),
         ("conv", {"op_x_str": 0}, "stride"),
+        ("conv", {"opd0_w": 4, "opd1_w": 2, "res0_w": 4}, "res0_w = 4 .* must be 3"),
+        ("depthwise", {"opd1_w": 2}, "does not fit the padded image"),
         ("pool.max", {"opd0_const": 1}, "opd0_const = 1"),
         ("matmul", {"opd1_n": 5}, "5 rows, but the left has 1 columns"),
         ("load.tensor", {"src_fmt": 0}, "src_fmt is 0"),

@@ -118,6 +118,16 @@ class Operation:
             insert_last=(self["opd0_y_ins0_last"], self["opd0_x_ins0_last"]),
         )
 
+    def places(self, window: Window) -> tuple[int, int]:
+        """The rows and columns of windows that fit the padded image."""
+        after, counts = (self["opd0_dn_pad"], self["opd0_rt_pad"]), []
+        for axis, reach in enumerate(window.reach((1, 1))):
+            image = (window.size[axis] - 1) * (window.insert[axis] + 1) + 1 + window.insert_last[axis]
+            counts.append((window.before[axis] + image + after[axis] - reach) // window.stride[axis] + 1)
+        if min(counts) < 1:
+            raise CommandError(f"a kernel of {list(window.kernel)} does not fit the padded image")
+        return counts[0], counts[1]
+
     def _strides(self, operand: str, address: int, shape: Shape, itemsize: int) -> Sequence[int]:
         packing = Packing(self[f"{operand}_str"])
         if packing is Packing.EXPLICIT:

@@ -64,6 +64,8 @@ def _windows(op: Operation, pad: Expr) -> tuple[list[Map], View]:
     image, window = op.tensor("opd0"), op.window
     if op["chl_quan"] and not op.machine.variant.dilates_quantized_depthwise:
         window = attrs.evolve(window, dilation=(1, 1))
+    # One window must fit. Any that the result has too many read padding.
+    op.places(window)
     if op.is_float:
         return windows(load(image), window, op.shape("res0"), pad=pad, dtype=DType.F32)
     return windows(image, window, op.shape("res0"), pad=pad)

@@ -23,7 +23,8 @@ _READS_PARTIAL, _WRITES_PARTIAL = 1, 2
 
 def convolution(op: Operation) -> Iterator[Op]:
     (n, channels, *_), outputs, window = op.shape("opd0"), op["res0_c"], op.window
-    op.require(res0_n=n)
+    rows, columns = op.places(window)
+    op.require(res0_n=n, res0_h=rows, res0_w=columns)
     planes = op.planes("res0", _partial_planes(op) if op["ps32_md"] else 1)
     initial = (joined(planes),) if op["ps32_md"] & _READS_PARTIAL else ()
     if op["opd1_const"]:
