@@ -114,6 +114,7 @@ class Emitter(hal.Emitter):
         left: hal.LocalTensor,
         right: hal.LocalTensor | int,
         shift: int,
+        temporary: object,
     ) -> Iterator[Command]:
         second = {"immediate": 1, "right": right} if isinstance(right, int) else {"right": right.address}
         yield make(name, result=result.address, left=left.address, size=result.size, **second)

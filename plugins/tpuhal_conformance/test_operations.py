@@ -53,7 +53,9 @@ def test_the_engines_wait_for_each_other(bench: Bench) -> None:
 
 @pytest.mark.needs("matmul")
 def test_matrix_product(bench: Bench) -> None:
-    for dtype in _types(bench, products=True):
+    """A chip that has narrower types need not multiply matrices of f32."""
+    types = _types(bench, products=True)
+    for dtype in [each for each in types if each is not DType.F32] or types:
         a, b, result = small(dtype, (3, 11), 1), small(dtype, (11, 21), 2), bench.matrix(dtype, 3, 21)
         bench.matmul(result, bench.put_matrix(a), bench.put_matrix(b))
         assert_tensors_equal(
