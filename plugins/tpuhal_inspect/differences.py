@@ -37,7 +37,7 @@ def diff_models(
     net: str | int | None = None,
     stage: int | None = None,
 ) -> list[Difference]:
-    """Nets are paired by name, or as they are if each model has one. Moving a whole region is no difference."""
+    """Nets are paired by name, unless each model has one. Moving a whole region is no difference."""
     files = as_file(first), as_file(second)
     found = list(_compare_lines("model", *([f"chip {file.chip}"] for file in files)))
     with open_simulator(files[0]) as one, open_simulator(files[1]) as other:
@@ -115,7 +115,8 @@ def _queues(listing: Listing) -> dict[tuple[int, str], list[Instruction]]:
 def _unmatched(
     first: Sequence[_Item], second: Sequence[_Item], keys: Iterable[Sequence[Hashable]]
 ) -> Iterator[tuple[_Item | None, _Item | None]]:
-    for tag, a_start, a_stop, b_start, b_stop in difflib.SequenceMatcher(None, *keys).get_opcodes():
+    a, b = keys
+    for tag, a_start, a_stop, b_start, b_stop in difflib.SequenceMatcher(None, a, b).get_opcodes():
         if tag != "equal":
             yield from itertools.zip_longest(first[a_start:a_stop], second[b_start:b_stop])
 

@@ -3,51 +3,21 @@
 import math
 from collections.abc import Sequence
 
-import attrs
-
 from tpuhal.hal import Access, Chip, DeviceTensor, Step
+from tpuhal_profile.rates import RATES, Rates
 from tpuhal_profile.records import Work
 
-
-@attrs.frozen(kw_only=True)
-class Rates:
-    """A lane's matrix unit takes `cube_bytes` of input channels at `cube_pixels` places each cycle.
-
-    Without one, products run on the vector unit. DMA rates are bytes a cycle, and a channel takes as long
-    as `burst_bytes` at least. `passes` gives the cycles for each vector, by how a command's name starts.
-    """
-
-    cube_bytes: int = 0
-    cube_pixels: int = 4
-    read_rate: float = 8
-    write_rate: float = 8
-    burst_bytes: int = 16
-    passes: dict[str, int] = attrs.field(factory=dict)
-
-
-_BM_PASSES = {
-    "arith.div": 31,
-    "arith.cast": 1,
-    "arith.copy": 1,
-    "arith": 2,
-    "sfu": 10,
-    "pord.max": 3,
-    "mm.": 4,
-}
-# Fitted to the compiler's estimates. Other chips, the CV18xx among them, take the defaults.
-_RATES = {
-    "bm1684x": Rates(cube_bytes=64, read_rate=54, write_rate=41, burst_bytes=256, passes=_BM_PASSES),
-    "bm1688": Rates(cube_bytes=32, read_rate=16.4, write_rate=16.4, burst_bytes=64, passes=_BM_PASSES),
-}
 _CPU_CYCLES_PER_ELEMENT = 10
 _MATRIX_PRODUCTS = ("conv", "mm2")
 _SPREAD_OVER_LANES = ("mm.", "matmul")
+_ELEMENT_BY_ELEMENT = "sg."
+_LANE_BY_LANE = "tsbc.l_copy"
 _WINDOWED = ("pool", "pord", "depthwise")
 
 
 class Costs:
     def __init__(self, chip: Chip) -> None:
-        self._chip, self._rates = chip, _RATES.get(chip.name, Rates())
+        self._chip, self._rates = chip, RATES.get(chip.name, Rates())
 
     def of_command(self, step: Step) -> Work:
         reads, writes = ([each for each in step.accesses if each.writes is way] for way in (False, True))
@@ -57,7 +27,7 @@ class Costs:
         elif step.command.engine == self._chip.engines[0]:
             cycles = self._computing(step, reads, max(writes, key=_count))
         else:
-            cycles = self._moving(max(writes, key=_count), read, written)
+            cycles = self._moving(reads, writes)
         return Work(
             commands=1,
             macs=step.macs,
@@ -75,15 +45,27 @@ class Costs:
         cycles = math.ceil(read / self._rates.read_rate + written / self._rates.write_rate)
         return Work(commands=1, dma_read_bytes=read, dma_written_bytes=written, estimated_cycles=cycles)
 
-    def _moving(self, result: Access, read: int, written: int) -> int:
-        rates = self._rates
-        if not read and not written:
-            return self._vectors(result, result.dtype.bits)
-        least = (
-            math.prod(result.shape[:2]) * rates.burst_bytes if len(result.shape) == 4 and result.exact else 0
+    def _moving(self, reads: Sequence[Access], writes: Sequence[Access]) -> int:
+        rates, result = self._rates, max(writes, key=_count)
+        local = any(access.space == "local" for access in (*reads, *writes))
+        sides = ((reads, writes, rates.read_rate), (writes, reads, rates.write_rate))
+        cycles = sum(
+            max(_moved(access, opposite), self._least_bytes(access, by_channel=local)) / rate
+            for accesses, opposite, rate in sides
+            for access in accesses
+            if access.space == "global"
         )
-        sides = ((read, rates.read_rate), (written, rates.write_rate))
-        return math.ceil(sum(max(size, least) / rate for size, rate in sides if size))
+        return rates.dma_latency + math.ceil(cycles) if cycles else self._vectors(result, result.dtype.bits)
+
+    def _least_bytes(self, access: Access, *, by_channel: bool) -> int:
+        """Short runs waste a burst: each channel to or from local memory, else each row that has a gap."""
+        size, span = _bytes(access), access.stop - access.start
+        if not access.exact or len(access.shape) != 4 or span < size:
+            return 0
+        if not by_channel:
+            return math.prod(access.shape[:3]) * self._rates.burst_bytes * (span > size)
+        channels = math.prod(access.shape[:2])
+        return channels * self._rates.short_run_bytes * (size < channels * self._rates.burst_bytes)
 
     def _computing(self, step: Step, reads: Sequence[Access], result: Access) -> int:
         name, chip, rates = step.command.name, self._chip, self._rates
@@ -91,11 +73,11 @@ class Costs:
         passes = next((count for start, count in rates.passes.items() if name.startswith(start)), 1)
         if step.macs and name.startswith(_MATRIX_PRODUCTS) and len(reads) > 1:
             bits, filters = reads[0].dtype.bits, reads[1].shape
-            if not rates.cube_bytes or bits > 16:
+            if bits not in rates.cube_places:
                 return self._vectors(result, bits) * terms
             places = math.prod(filters[2:])
             depth = _parts(max(terms // places, 1) * bits, rates.cube_bytes * 8)
-            return self._tiles(result, rates.cube_pixels) * places * depth
+            return self._tiles(result, rates.cube_places[bits]) * places * depth
         bits = max(access.dtype.bits for access in (*reads[:1], result))
         if name.startswith(_SPREAD_OVER_LANES):
             return _parts(_count(result) * bits, chip.lanes * chip.vector_bytes * 8) * terms * passes
@@ -106,6 +88,10 @@ class Costs:
                 * max(fields.get("opd1_h", 1) * fields.get("opd1_w", 1), 1)
                 * passes
             )
+        if name.startswith(_ELEMENT_BY_ELEMENT):
+            return self._tiles(result, 1)
+        if name.startswith(_LANE_BY_LANE):
+            return _parts(_bytes(result), chip.vector_bytes)
         return self._vectors(result, bits) * passes
 
     def _vectors(self, result: Access, bits: int) -> int:
@@ -131,11 +117,13 @@ def _bytes(access: Access) -> int:
     return access.dtype.nbytes(_count(access))
 
 
+def _moved(access: Access, opposite: Sequence[Access]) -> int:
+    """A broadcast reads its source once. Where data decides, as in a gather, the other end is the bound."""
+    bounds = [_bytes(access), access.stop - access.start]
+    if not access.exact and opposite:
+        bounds.append(max(map(_bytes, opposite)))
+    return min(bounds)
+
+
 def _global_bytes(accesses: Sequence[Access], opposite: Sequence[Access]) -> int:
-    """Where data decides what is touched, as in a gather, the other end of the transfer bounds it."""
-    bound = max(map(_bytes, opposite), default=math.inf)
-    return sum(
-        _bytes(access) if access.exact else int(min(_bytes(access), bound))
-        for access in accesses
-        if access.space == "global"
-    )
+    return sum(_moved(access, opposite) for access in accesses if access.space == "global")

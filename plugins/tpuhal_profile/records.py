@@ -109,7 +109,7 @@ class Profile:
         if CPU in self.engines:
             yield "a CPU layer's estimate comes from its tensors' sizes alone, and is an order of magnitude"
         if DYNAMIC in self.engines:
-            yield "dynamic subnets have no commands: only their inputs and outputs count, so totals are too low"
+            yield "only the inputs and outputs of dynamic subnets count, so the totals are too low"
 
     def as_json(self) -> dict[str, Any]:
         """All but the events and areas, as plain data."""
