@@ -28,7 +28,8 @@ class Event:
 
     def __str__(self) -> str:
         named = self.layer and self.layer.source != "command" and f"layer {self.layer.name!r}"
-        return f"{'after' if self.done else 'before'} {' of '.join(map(str, filter(None, (self.command, named))))}"
+        place = " of ".join(str(part) for part in (self.command, named) if part)
+        return f"{'after' if self.done else 'before'} {place}"
 
 
 class Breakpoint(ABC):

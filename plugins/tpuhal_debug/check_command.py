@@ -92,7 +92,8 @@ def _conclusions(report: "Report") -> Iterator[str]:
     if first is None:
         counts = Counter(comparison.verdict for comparison in report.comparisons)
         tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-        yield f"{'Passed' if report.passed else 'Failed on hazards'}: no tensor differs or holds NaN ({tally})."
+        verdict = "Passed" if report.passed else "Failed on hazards"
+        yield f"{verdict}: no tensor differs or holds NaN ({tally})."
         return
     yield f"Failed at {report.layer}."
     if origin:

@@ -12,6 +12,7 @@ from tpuhal.numerics import Array, DType
 from tpuhal.runtime import Inputs, NetKey
 from tpuhal_debug.capture import Capture, Captured, dump_all
 from tpuhal_debug.hazards import Hazard
+from tpuhal_debug.inner_layers import compare_inner_layers
 from tpuhal_debug.layers import Layer
 from tpuhal_debug.layers.records import LOAD, STORE
 from tpuhal_debug.origins import Origin, Trial, difference_origin, nan_origin, same_commands
@@ -28,7 +29,7 @@ _JUMP = 10
 
 @attrs.frozen(kw_only=True)
 class Comparison:
-    """One tensor, and the layers that make it. It is "unchecked" if the reference lacks it and it has no NaN."""
+    """One tensor, and the layers that make it. It is "unchecked" if it has no reference and no NaN."""
 
     name: str
     verdict: Verdict
@@ -87,7 +88,7 @@ def check(
 ) -> Report:
     """Run a net, and compare its tensors by name with arrays, or with a second model's on the same inputs.
 
-    `tolerance` is the least cosine and Euclidean similarity: 0.99 each, or 1 for a model with the same commands.
+    `tolerance` is the least cosine and Euclidean similarity: 0.99, or 1 if the commands are the same.
     A NaN always fails, and so do `hazards` if they are asked for. Tensors in `exclude` are passed over.
     """
     twin = reference if isinstance(reference, Model) and same_commands(model.file, reference.file) else None
@@ -111,14 +112,17 @@ def check(
     )
     found = find_hazards(model, inputs, net=net, locations=locations) if hazards else ()
     report = Report(comparisons=comparisons, tolerance=tolerance, hazards=tuple(found))
-    return _explained(report, capture, Trial(model=model, inputs=inputs, net=net, locations=locations), twin)
+    trial = Trial(model=model, inputs=inputs, net=net, locations=locations)
+    layers = [layer for layers in capture.stages.values() for layer in layers]
+    return _explained(report, trial, layers, twin or reference or {})
 
 
 def _require_common_names(tensors: Mapping[str, Captured], reference: Mapping[str, Array]) -> None:
     computed = [name for name, held in tensors.items() if not held.is_input]
     if not any(name in reference for name in computed):
         raise InputError(
-            f"the reference has none of the model's tensors, such as {computed[-3:]}; it has {list(reference)[-3:]}"
+            f"the reference has none of the model's tensors, such as {computed[-3:]}; "
+            f"it has {list(reference)[-3:]}"
         )
 
 
@@ -127,7 +131,7 @@ def _compare(held: Captured, given: Array | None, tolerance: Tolerance) -> Compa
     measured: Similarity | None = None
     verdict: Verdict = "unchecked"
     if given is not None:
-        expected = _numbers(held.tensor.name, given)
+        expected = _numbers(held.tensor.name, given).ravel()
         if expected.dtype.kind in "iu":  # Integers are stored values.
             actual = held.values.ravel()
         verdict = "shape"
@@ -145,25 +149,30 @@ def _numbers(name: str, given: Array) -> Array:
     array = np.asarray(given)
     if array.dtype.kind not in "biuf" and array.dtype != DType.BF16.numpy:
         raise InputError(f"the reference for {name!r} holds {array.dtype} values, not numbers")
-    return array.ravel()
+    return array
 
 
-def _explained(report: Report, capture: Capture, trial: Trial, twin: Model | None) -> Report:
+def _explained(
+    report: Report, trial: Trial, layers: Sequence[Layer], reference: Mapping[str, Array] | Model
+) -> Report:
+    """Traces the first failure back as far as the reference allows."""
     position = next((at for at, comparison in enumerate(report.comparisons) if not comparison.passed), None)
     if position is None:
         return report
     first, before = report.comparisons[position], report.comparisons[:position]
-    origin = None
-    if first.commands and twin:
-        origin = difference_origin(trial, twin)
-    if first.commands and first.verdict == "nan" and not origin:
+    origin, onset, suspects = None, _onset(before, first), _suspects(layers, before, first)
+    if isinstance(reference, Model):
+        origin = difference_origin(trial, reference) if first.commands else None
+    elif not onset:
+        names = {layer.name for layer in suspects} & reference.keys()
+        inner = compare_inner_layers(trial, {name: _numbers(name, reference[name]) for name in names})
+        origin = next((o for o in inner if o.similarity and not o.similarity.reaches(report.tolerance)), None)
+        suspects = tuple(layer for layer in suspects if all(o.layer.name != layer.name for o in inner))
+    if not origin and first.commands and first.verdict == "nan":
         origin = nan_origin(trial, {comparison.name for comparison in before})
     if origin:
         return attrs.evolve(report, first=first, origin=origin)
-    layers = [layer for layers in capture.stages.values() for layer in layers]
-    return attrs.evolve(
-        report, first=first, onset=_onset(before, first), suspects=_suspects(layers, before, first)
-    )
+    return attrs.evolve(report, first=first, onset=onset, suspects=suspects)
 
 
 def _onset(before: Sequence[Comparison], first: Comparison) -> Comparison | None:

@@ -65,7 +65,7 @@ class CommandDebugger(Observer):
         layout: Literal["aligned", "compact"] = "aligned",
         core: int = 0,
     ) -> Array:
-        """A copy of an NCHW tensor whose channels lie across the lanes, from lane * lane_bytes + offset on."""
+        """A copy of an NCHW tensor at lane * lane_bytes + offset, whose channels lie across the lanes."""
         dtype = memory.checked_type(dtype, shape)
         addresses = memory.local_addresses(self.device.chip, address, dtype, shape, layout)
         return memory.elements(self.device, "local", self._core(core), addresses, dtype)

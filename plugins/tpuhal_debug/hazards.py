@@ -24,7 +24,7 @@ _HOST = 1
 class Hazard:
     """The bytes at `addresses` that `command` touches. A race is with the `other` command.
 
-    Global addresses are physical. `net` is empty for raw commands, and `layer` unless `find_hazards` could name it.
+    Global addresses are physical. `net` is empty for raw commands; `find_hazards` fills in `layer`.
     """
 
     kind: Kind

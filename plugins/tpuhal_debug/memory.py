@@ -72,7 +72,7 @@ def read_piece(device: Device, regions: AddressMap, cores: Sequence[int], piece:
 
 
 def local_addresses(chip: Chip, address: int, dtype: DType, shape: Sequence[int], layout: str) -> Array:
-    """Where each element of an NCHW tensor lies, with its channels dealt over the lanes from the address's on."""
+    """Where each element of an NCHW tensor lies. Channels are dealt over the lanes from the address's on."""
     if len(shape) != 4 or dtype.bits < 8 or layout not in ("aligned", "compact"):
         raise InputError(
             "a local tensor has 4 axes, elements of 8 bits or more, and is 'aligned' or 'compact'"

@@ -20,7 +20,7 @@ from tpuhal_debug.similarity import Similarity, as_floats, similarity
 
 @attrs.frozen(kw_only=True)
 class Origin:
-    """The first command whose result is wrong. `similarity` is that result's to the second model's."""
+    """The first command whose result is wrong. `similarity` is that result's to the reference."""
 
     layer: Layer
     command: Command

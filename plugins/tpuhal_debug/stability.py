@@ -26,8 +26,8 @@ def find_hazards(
 ) -> list[Hazard]:
     """Races, overwritten weights, and the reads of unwritten memory that change these inputs' outputs.
 
-    Compiled models often read padding that they then drop. To tell such reads apart, the model runs again with
-    junk in that memory. With `harmless`, all reads are listed and that is skipped.
+    Compiled models often read padding that they then drop. To tell such reads apart, the model runs again
+    with junk in that memory. With `harmless`, all reads are listed and that is skipped.
     """
     finder, tracker = HazardFinder(), LayerTracker(model, locations)
     model.run(inputs, net=net, observers=[finder, tracker])

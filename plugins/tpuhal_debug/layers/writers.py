@@ -123,7 +123,7 @@ class _Matcher:
                 yield Made(tensor, self._writers[index])
 
     def _viewed(self, index: int) -> tuple[Label, ...]:
-        """The last subnet's writers of the earlier tensors under this one, unless a stray write may be its own."""
+        """The writers of the earlier tensors under this one, unless a stray write may be its own."""
         span = self._spans[index]
         under = [at for at in self._writers if at < index and _overlap(span, self._spans[at])]
         if not under or any(floor <= index and _overlap(span, stray) for floor, stray in self._strays):
