@@ -173,7 +173,7 @@ class LoadedStage:
     def _home(self, key: frozenset[int], undo: ExitStack) -> _Home:
         if key not in self._homes:
             self._homes[key] = _Home(Workspace(self.site, self.plan))
-            undo.callback(lambda: self._homes.pop(key).close())
+            undo.callback(_discard, self._homes, key)
         return self._homes[key]
 
     def _placement(self, home: _Home, key: _PlacementKey, undo: ExitStack) -> Placement:
@@ -187,7 +187,7 @@ class LoadedStage:
             for age, old in enumerate(reversed(list(placements)), start=1):
                 if age >= _PLACEMENTS_KEPT or placements[old].stale:
                     placements.pop(old).close()
-            undo.callback(lambda: placements.pop(key).close())
+            undo.callback(_discard, placements, key)
         placements[key] = placement
         return placement
 
@@ -209,6 +209,11 @@ class LoadedStage:
         except BaseException:
             setting.resources.close()
             raise
+
+
+def _discard(items: dict[Any, _Home] | dict[Any, Placement], key: object) -> None:
+    if key in items:  # An observer may have closed the model.
+        items.pop(key).close()
 
 
 def _overlaps_another(position: int, values: Sequence[object]) -> bool:

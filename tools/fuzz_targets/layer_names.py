@@ -1,0 +1,31 @@
+"""The tensor_location.json that a bmodel embeds."""
+
+from functools import cache
+
+import attrs
+
+import tpuhal
+from fuzz_targets import CASES, Target
+from tpuhal.formats import Stage
+from tpuhal.hal import Device
+from tpuhal_debug import name_layers
+
+_SEED_BYTES = 6000
+
+
+@cache
+def _opened() -> tuple[Stage, Device]:
+    file = tpuhal.read(CASES / "bm1684x" / "random_net30_int8" / "model.bmodel")
+    return file.nets[0].stages[0], tpuhal.open_device("bm1684x-sim")
+
+
+def _seeds() -> list[bytes]:
+    return [bytes(_opened()[0].tensor_locations[:_SEED_BYTES])]
+
+
+def _name(data: bytes) -> None:
+    stage, device = _opened()
+    name_layers(attrs.evolve(stage, tensor_locations=data), device)
+
+
+TARGETS = [Target("tensor_locations", _seeds, _name)]
