@@ -36,5 +36,5 @@ class DynamicLayer:
 
     name: str
     run: Callable[[DynamicCall], Sequence[Array]]
-    layouts: tuple[np.dtype[Any], ...] = attrs.field(converter=tuple, default=())
-    local_layouts: tuple[np.dtype[Any], ...] = attrs.field(converter=tuple, default=())
+    layouts: Sequence[np.dtype[Any]] = ()
+    local_layouts: Sequence[np.dtype[Any]] = ()

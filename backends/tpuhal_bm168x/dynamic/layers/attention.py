@@ -44,7 +44,7 @@ def attention(call: DynamicCall, p: Parameters) -> Array:
 
 
 def _attended(call: DynamicCall, p: Parameters, mask: Array | None) -> Array:
-    """Tensors are [batch, position, head, feature]. Keys are met a block at a time, with a running softmax."""
+    """Tensors are [batch, position, head, feature]. Keys come in blocks, with a running softmax."""
     chip, (q, k, v), (dtype,) = chip_of(call), call.inputs[:3], call.outputs
     batch, queries, heads, _ = q.shape
     q = q.reshape(batch, queries, k.shape[2], heads // k.shape[2], -1).transpose(0, 2, 3, 1, 4)

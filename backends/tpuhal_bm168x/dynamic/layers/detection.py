@@ -100,7 +100,8 @@ def _anchors(p: Parameters, numbers: Iterable[float]) -> Array:
 
 @layer(
     93,
-    "_:2i classes anchors_per_map _ limit overlap:f score:f anchors:18f strides:3f masks:9f paddle _ _:f _:2i _:Q _",
+    "_:2i classes anchors_per_map _ limit overlap:f score:f anchors:18f strides:3f masks:9f "
+    "paddle _:4i _:Q _",
 )
 def yolov3(call: DynamicCall, p: Parameters) -> Array:
     """Boxes are fractions of the image."""
@@ -141,10 +142,11 @@ def yolov8(call: DynamicCall, p: Parameters) -> Array:
 
 @layer(
     76,
-    "classes shared_boxes background coding scaled_already limit score:f overlap:f decay:f per_class decoded _:Q _",
+    "classes shared_boxes background coding scaled_already limit score:f overlap:f decay:f per_class "
+    "decoded _:Q _",
 )
 def ssd(call: DynamicCall, p: Parameters) -> Array:
-    """Takes offsets, scores and priors as Caffe does, or else decoded boxes and [image, class, box] scores."""
+    """Takes offsets, scores and priors as Caffe does, or decoded boxes and [image, class, box] scores."""
     if not p.shared_boxes or p.decay != 1:
         raise UnsupportedError("boxes for each class, and a decaying overlap, are not supported")
     locations, scores, *priors = _floats(call)

@@ -79,7 +79,7 @@ def from_integer_cells(stored: Array, shape: Sequence[int], strides: Sequence[in
 def from_float_cells(
     chip: Bm168xChip, stored: Array, shape: Sequence[int], strides: Sequence[int], groups: int
 ) -> Array:
-    """Float cells may differ in size by one, and lie by lane, group and cell, each in room for the largest."""
+    """Float cells may differ in size. They lie by lane, group and cell, each in room for the largest."""
     outputs, channels, height, width = checked(shape)
     block, share = channel_block(chip, DType.of(stored.dtype)), outputs // groups
     lanes, turns = min(share, chip.lanes), -(-share // chip.lanes)

@@ -18,8 +18,8 @@ _FULLY_CONNECTED = (
     f"{_REQUANTIZING} per_channel _ _:Q _"
 )
 _BATCHED = (
-    "_ left_transposed right_transposed _:? right_zero_point left_zero_point has_bias:? heads_inside:? relu:? "
-    f"limit:f {_REQUANTIZING} _ per_channel:?"
+    "_ left_transposed right_transposed _:? right_zero_point left_zero_point has_bias:? heads_inside:? "
+    f"relu:? limit:f {_REQUANTIZING} _ per_channel:?"
 )
 
 
@@ -32,7 +32,7 @@ def fully_connected(call: DynamicCall, p: Parameters) -> Array:
 
 @layer(65, _BATCHED)
 def matmul(call: DynamicCall, p: Parameters) -> Array:
-    """With `heads_inside`, the batch is the second axis from the end, as attention heads are after a reshape."""
+    """With `heads_inside`, the batch is the last axis but one, as attention heads are after a reshape."""
     left, right = (x.swapaxes(-3, -2) if p.heads_inside else x for x in call.inputs[:2])
     left = left.swapaxes(-1, -2) if p.left_transposed else left
     right = right.swapaxes(-1, -2) if p.right_transposed else right

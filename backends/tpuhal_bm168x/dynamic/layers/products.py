@@ -44,7 +44,7 @@ def convolve(
     fill: int = 0,
     zero_point: int = 0,
 ) -> Array:
-    """The f32 or i32 totals of x [n, c, h, w] and filters [m, c / groups, kh, kw]. `zero_point` is the filters'."""
+    """The f32 or i32 totals of x [n, c, h, w] and filters [m, c / groups, kh, kw] less `zero_point`."""
     dtype, (rows, columns) = DType.of(x.dtype), slides
     outputs, channels = filters.shape[:2]
     groups = x.shape[1] // channels
@@ -87,7 +87,7 @@ def depthwise(
     fill: int = 0,
     zero_point: int = 0,
 ) -> Array:
-    """As `convolve` with a filter per channel, but by the pooling unit: floats are summed in their own type."""
+    """As `convolve` with a filter per channel, but the pooling unit sums floats in their own type."""
     taps = filters.reshape(x.shape[1], -1).T[..., None, None]
     if total_type(x) is DType.I32:
         x, taps = x.astype(np.int32), taps.astype(np.int32) - np.int32(zero_point)

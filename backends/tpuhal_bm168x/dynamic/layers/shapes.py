@@ -1,5 +1,7 @@
 """Layers that make shape tensors, compute with them, and turn them into data."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tpuhal.hal import DynamicCall
@@ -20,7 +22,7 @@ _ARITHMETIC: dict[int, np.ufunc] = {
     10005: np.equal,
     10006: np.not_equal,
 }
-_REDUCTIONS = {0: np.mean, 1: np.sum, 2: np.max, 3: np.min, 4: np.prod}
+_REDUCTIONS: dict[int, Callable[..., Array]] = {0: np.mean, 1: np.sum, 2: np.max, 3: np.min, 4: np.prod}
 
 
 def _result(call: DynamicCall, values: Array) -> Array:

@@ -14,7 +14,7 @@ from tpuhal_bm168x.dynamic.layers.define import checked
 
 @attrs.frozen
 class Slide:
-    """A window's path along one axis. `gap` elements are put between neighbours first, as for a deconvolution."""
+    """A window's path along one axis. A deconvolution first puts `gap` elements between neighbours."""
 
     size: int
     kernel: int = 1
@@ -66,7 +66,12 @@ def padded(x: Array, slides: Sequence[Slide], fill: float) -> Array:
     if (*outer, *sizes) != x.shape:
         result = np.full(checked([*outer, *sizes]), fill, x.dtype)
         result[(..., *(slice(max(s.before, 0), max(s.before, 0) + s.filled, s.gap + 1) for s in slides))] = x
-    return result[(..., *(slice(max(-s.before, 0), s.after if s.after < 0 else None) for s in slides))]
+    return _cut(result, (slice(max(-s.before, 0), s.after if s.after < 0 else None) for s in slides))
+
+
+def _cut(x: Array, last_axes: Iterable[slice]) -> Array:
+    parts = tuple(last_axes)
+    return x[(slice(None),) * (x.ndim - len(parts)) + parts]
 
 
 def positions(x: Array, slides: Sequence[Slide], fill: float) -> Iterator[Array]:
@@ -76,7 +81,7 @@ def positions(x: Array, slides: Sequence[Slide], fill: float) -> Iterator[Array]
     limits.check("the number of terms in a layer", count * (x.size + 4096), limits.COMMAND_TERMS >> 2)
     for offsets in itertools.product(*(range(0, s.span, s.dilation) for s in slides)):
         parts = zip(offsets, counts, slides, strict=True)
-        yield plane[(..., *(slice(first, first + (n - 1) * s.stride + 1, s.stride) for first, n, s in parts))]
+        yield _cut(plane, (slice(first, first + (n - 1) * s.stride + 1, s.stride) for first, n, s in parts))
 
 
 def alternating_sum(terms: Iterable[Array]) -> Array:
