@@ -1,26 +1,14 @@
-"""Looks inside a run: layer names, intermediate tensors, a debugger, hazards. Adds `tpuhal check`.
+"""Looks inside a run: layer names, intermediate tensors, comparisons, hazards and a debugger."""
 
-Plugin discovery imports this module, so everything else is imported on first use.
-"""
-
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-import tpuhal
-
-if TYPE_CHECKING:
-    import typer
-
-    from tpuhal_debug.breakpoints import Breakpoint, Event
-    from tpuhal_debug.capture import LayerTracker, dump_all
-    from tpuhal_debug.checking import Comparison, Report, check
-    from tpuhal_debug.debugger import CommandDebugger, Debugger
-    from tpuhal_debug.hazards import Hazard, HazardFinder
-    from tpuhal_debug.layers import Layer, Layers, Piece, describe_commands, find_locations, name_layers
-    from tpuhal_debug.origins import Origin
-    from tpuhal_debug.references import check_files
-    from tpuhal_debug.similarity import Similarity
-    from tpuhal_debug.stability import find_hazards
+from tpuhal_debug.breakpoints import Breakpoint, Event
+from tpuhal_debug.capture import LayerTracker, dump_all
+from tpuhal_debug.checking import Comparison, Report, check
+from tpuhal_debug.debugger import CommandDebugger, Debugger
+from tpuhal_debug.hazards import Hazard, HazardFinder
+from tpuhal_debug.layers import Layer, Layers, Piece, describe_commands, find_locations, name_layers
+from tpuhal_debug.origins import Origin
+from tpuhal_debug.similarity import Similarity
+from tpuhal_debug.stability import find_hazards
 
 __all__ = [
     "Breakpoint",
@@ -38,39 +26,9 @@ __all__ = [
     "Report",
     "Similarity",
     "check",
-    "check_files",
     "describe_commands",
     "dump_all",
     "find_hazards",
     "find_locations",
     "name_layers",
 ]
-
-_MODULES = {
-    "breakpoints": ("Breakpoint", "Event"),
-    "capture": ("LayerTracker", "dump_all"),
-    "checking": ("Comparison", "Report", "check"),
-    "debugger": ("CommandDebugger", "Debugger"),
-    "hazards": ("Hazard", "HazardFinder"),
-    "layers": ("Layer", "Layers", "Piece", "describe_commands", "find_locations", "name_layers"),
-    "origins": ("Origin",),
-    "references": ("check_files",),
-    "similarity": ("Similarity",),
-    "stability": ("find_hazards",),
-}
-
-
-@tpuhal.hookimpl
-def tpuhal_commands(app: "typer.Typer") -> None:
-    from tpuhal_debug import check_command
-
-    app.command()(check_command.check)
-
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        for module, names in _MODULES.items():
-            if name in names:
-                return getattr(import_module(f"{__name__}.{module}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -25,6 +25,8 @@ class CommandDebugger(Observer):
     Until it finishes or is closed, it holds its cores: use it from one thread, and run nothing else on them.
     """
 
+    at: Event | None
+
     def __init__(self, device: Device, commands: Program | bytes, *, bases: Sequence[Buffer] = ()) -> None:
         self._start(device, lambda: device.submit(commands, bases=bases, observers=[self]))
 
@@ -105,7 +107,7 @@ class CommandDebugger(Observer):
     def _start(self, device: Device, run: Callable[[], object]) -> None:
         self.device = device
         self.breakpoints: list[Breakpoint] = []
-        self.at: Event | None = None
+        self.at = None
         self._finishing = False
         # Unlike a thread, this cannot deadlock with a `close` of the model, and Ctrl-C reaches it.
         self._run = greenlet(run)

@@ -132,7 +132,7 @@ class HazardFinder(Observer):
     def _check(self, access: Access, number: int) -> Iterable[Hazard]:
         event = self._events[number]
         space = (access.space, 0 if access.space == "global" else access.core)
-        if access.space == "global" and _holds(self._run and self._run.weights, access.start):
+        if access.space == "global" and _holds(self._run.weights if self._run else None, access.start):
             if access.writes:
                 yield self._hazard("weights", event, access, np.arange(access.start, access.stop))
             return

@@ -15,7 +15,7 @@ def touched_bytes(access: Access) -> Array:
     """The address of each byte of an access. An element that a zero stride repeats comes once per row."""
     starts = access.addresses().ravel()
     starts = starts[np.diff(starts, prepend=-1) != 0]
-    return (starts[:, None] + np.arange(access.dtype.itemsize)).ravel()
+    return np.ravel(starts[:, None] + np.arange(access.dtype.itemsize))
 
 
 class Shadow:

@@ -20,6 +20,7 @@ from typer.testing import CliRunner
 
 import tpuhal
 from tpuhal import formats
+from tpuhal_check import check_files
 from tpuhal_cli.app import build_app
 from tpuhal_debug import Debugger, check, dump_all
 from tpuhal_debug.similarity import similarity
@@ -188,6 +189,13 @@ def test_a_context_directory_passes(context):
     np.savez(context / "reference.npz", **dump(BMODEL))
     result = tpuhal_check(context)
     assert result.exit_code == 0 and "Passed" in result.output and "unchecked" not in result.output
+
+
+def test_dump_all_on_the_command_line_writes_a_reference(context):
+    arguments = ["run", context, "--input", context / "input_ref_data.dat", "--output", context / "all.npz"]
+    assert CliRunner().invoke(build_app(), [*map(str, arguments), "--dump-all"]).exit_code == 0
+    report = check_files(context / "compilation.bmodel", context / "all.npz")
+    assert len(report.comparisons) > 10 and {c.verdict for c in report.comparisons} == {"equal"}
 
 
 def test_a_mismatch_with_a_context_directory_exits_with_1(context):

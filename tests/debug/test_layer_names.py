@@ -90,6 +90,19 @@ def test_slices_and_quantisation_are_read():
 
 
 @pytest.mark.parametrize(
+    ("height", "end", "kept"), [(9, "]", True), (9, ", {", False), (90_000_000, "]", False)]
+)
+def test_a_mere_fragment_of_a_tensor_is_no_result(height, end, kept):
+    entry = whole_entries(BMODEL)[0]
+    entry["results"][0] |= {
+        "reshape": f"<1x3x1x{height}x8>",
+        "slice": "[0:1, 0:3, 0:1, 0:8, 0:8]",
+        "type": f"tensor<1x3x{height}x8xf32>",
+    }
+    assert bool(parse(f"[{json.dumps(entry)}{end}")[0].results) == kept
+
+
+@pytest.mark.parametrize(
     "name", [BMODEL, CVIMODEL, STRIPPED, "bm1684x/cascade_split_two_devices", "bm1684x/branch"]
 )
 def test_a_dump_holds_the_recorded_outputs(name):

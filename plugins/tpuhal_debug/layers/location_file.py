@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +20,7 @@ _TYPES = {re.sub("^i", "si", re.sub("^u", "ui", dtype.value)): dtype for dtype i
 _SIZES = re.compile(r"<((?:\d+x)*)(\w*)")
 _QUANTISED = re.compile(r"!quant\.uniform<[^,]*, *([-+.\deE]+)(?::(-?\d+))?>")
 _LOCAL_RANK = 5
+_SPARSEST = 64
 
 
 @attrs.frozen(kw_only=True)
@@ -37,13 +39,21 @@ class Entry:
 
 def parse(text: str) -> list[Entry]:
     try:
-        return [_entry(item) for item in _whole_items(text)]
+        items, is_cut = _items(text)
+        return _without_fragments([_entry(item) for item in items], is_cut)
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise FormatError(f"an entry is malformed ({type(error).__name__}: {error})") from error
 
 
+def _items(text: str) -> tuple[list[Any], bool]:
+    """The compiler embeds the file in a bmodel before it has flushed it, so the end may be cut off."""
+    try:
+        return json.loads(text), False
+    except json.JSONDecodeError:
+        return list(_whole_items(text)), True
+
+
 def _whole_items(text: str) -> Iterator[Any]:
-    """The compiler embeds the file in a bmodel before it has flushed it, so the end may be missing."""
     decoder, position = json.JSONDecoder(), 0
     while (position := text.find("{", position)) >= 0:
         try:
@@ -51,6 +61,22 @@ def _whole_items(text: str) -> Iterator[Any]:
         except json.JSONDecodeError:
             return
         yield item
+
+
+def _without_fragments(entries: list[Entry], is_cut: bool) -> list[Entry]:
+    """Leaves out a result whose last slices were cut off, or that is far larger than its slices."""
+    covered: Counter[str] = Counter()
+    ended = set()
+    for piece in (piece for entry in entries for piece in entry.results):
+        covered[piece.tensor.name] += math.prod(piece.sizes)
+        if tuple(part.stop for part in piece.box) == piece.frame:
+            ended.add(piece.tensor.name)
+
+    def usable(piece: Piece) -> bool:
+        name = piece.tensor.name
+        return covered[name] * _SPARSEST >= math.prod(piece.frame) and (name in ended or not is_cut)
+
+    return [attrs.evolve(entry, results=tuple(filter(usable, entry.results))) for entry in entries]
 
 
 def _entry(item: Any) -> Entry:

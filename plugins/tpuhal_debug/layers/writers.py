@@ -135,7 +135,7 @@ class _Matcher:
 
 def _slices(writes: Sequence[_Write], first: int, tensor: range) -> list[int]:
     """The writes that go from a tensor's first byte to its last, or none if they do something else."""
-    slices = []
+    slices: list[int] = []
     for position in range(first, len(writes)):
         span = writes[position].span
         if not _overlap(span, tensor):

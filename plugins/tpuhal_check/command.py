@@ -13,8 +13,7 @@ from tpuhal_cli.output import JsonOption, print_json, print_table, say
 from tpuhal_run.arguments import Backend, Net
 
 if TYPE_CHECKING:
-    from tpuhal_debug.checking import Comparison, Report
-    from tpuhal_debug.similarity import Similarity
+    from tpuhal_debug import Comparison, Report, Similarity
 
 _FAULTS = {"differs": "differs", "shape": "has another size than the reference", "nan": "holds NaN"}
 _SUSPECTS_SHOWN = 12
@@ -39,7 +38,7 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """Compare a model's layers with a reference, and name the first that differs or turns NaN."""
-    from tpuhal_debug.references import check_files
+    from tpuhal_check.references import check_files
 
     report = check_files(
         model,
@@ -72,7 +71,7 @@ def _pair(text: str) -> tuple[float, float]:
 
 
 def _commands(comparison: "Comparison") -> str:
-    from tpuhal_debug.layers import describe_commands
+    from tpuhal_debug import describe_commands
 
     subnet = comparison.layers[0].subnet if comparison.layers else 0
     work = describe_commands(comparison.commands) or ", ".join(layer.kind for layer in comparison.layers)

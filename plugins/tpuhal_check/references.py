@@ -1,4 +1,4 @@
-"""`check` for a model, a reference and inputs that are files."""
+"""Reads what `tpuhal check` is given: an npz, a context directory or a second model, and the inputs."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
@@ -8,8 +8,7 @@ import tpuhal
 from tpuhal import InputError, Model, files
 from tpuhal.numerics import Array
 from tpuhal.runtime import NetKey
-from tpuhal_debug.checking import Report, Tolerance, check
-from tpuhal_debug.layers import find_locations
+from tpuhal_debug import Report, check, find_locations
 from tpuhal_run import read_inputs
 from tpuhal_run.arrays import raw_size, read_npz, split_raw
 from tpuhal_run.input_file import InputFile
@@ -27,7 +26,7 @@ def check_files(
     inputs: Sequence[files.PathLike] = (),
     net: NetKey = None,
     backend: str | None = None,
-    tolerance: Tolerance | None = None,
+    tolerance: tuple[float, float] | None = None,
     exclude: Collection[str] = (),
     hazards: bool = False,
     locations: files.PathLike | None = None,
