@@ -9,7 +9,7 @@ from tpuhal.numerics import DType, Rounding
 from tpuhal.sim import Convolve, LocalMemory, Map, Window, copy, expr, host_view, matmul, rules, windows
 from tpuhal.sim.expr import load, scalar, select
 from tpuhal.sim.memories import Arena
-from tpuhal.sim.native import target
+from tpuhal.sim.native import target, winograd
 from tpuhal.sim.native.plan import Planner
 from tpuhal.sim.sums import AlternatingSum, GroupedSum, IntegerSum
 from tpuhal.sim.truncating_sum import TruncatingSum
@@ -71,21 +71,39 @@ def mixed(*parts):
 
 I32, U32, I8, F32, F16, BF16 = DType.I32, DType.U32, DType.I8, DType.F32, DType.F16, DType.BF16
 EXPRESSIONS = {
-    "narrow integers": (I8, lambda a, b: mixed(a + b, a - b, a * b, abs(a), ~a, a & b, a | b, a >> b, a << b)),
+    "narrow integers": (
+        I8,
+        lambda a, b: mixed(a + b, a - b, a * b, abs(a), ~a, a & b, a | b, a >> b, a << b),
+    ),
     "wide integers": (I32, lambda a, b: mixed(a * b, abs(a), a >> b, a * b >> 40, expr.bit_length(a * b))),
     "unsigned": (U32, lambda a, b: mixed(a * b, expr.maximum(a, b), expr.wrap(a, I8), expr.to_float(a))),
-    "conditions": (I32, lambda a, b: select((a < b) ^ a.equals(1) | ~(b >= scalar(7)), a, expr.minimum(b, -3))),
+    "conditions": (
+        I32,
+        lambda a, b: select((a < b) ^ a.equals(1) | ~(b >= scalar(7)), a, expr.minimum(b, -3)),
+    ),
     "rounding shifts": (I32, lambda a, b: mixed(*(rules.shift(a, expr.wrap(b, I8), r) for r in Rounding))),
     "rare": (I32, lambda a, b: expr.rarely(a.equals(2) & b.equals(1), a * b << 33 >> 31, a)),
-    "arithmetic": (F32, lambda a, b: mixed(a + b, a - b, a * b, a / b, -a, expr.unary("sqrt", a), a * scalar(0.1))),
-    "doubles": (F32, lambda a, b: mixed(expr.to_float(expr.to_float(a, "f64") * expr.to_float(b, "f64") + 0.1))),
+    "arithmetic": (
+        F32,
+        lambda a, b: mixed(a + b, a - b, a * b, a / b, -a, expr.unary("sqrt", a), a * scalar(0.1)),
+    ),
+    "doubles": (
+        F32,
+        lambda a, b: mixed(expr.to_float(expr.to_float(a, "f64") * expr.to_float(b, "f64") + 0.1)),
+    ),
     "whole floats": (F32, lambda a, b: mixed(*(rules.round_whole(a, r) for r in Rounding))),
     "to integers": (F32, lambda a, b: mixed(*(expr.truncate(a, t) for t in (I8, DType.U16, I32, U32)))),
-    "narrowing": (F32, lambda a, b: mixed(rules.narrow(a, F16), rules.narrow(a, BF16), rules.narrow(b, F16, Rounding.UP))),
-    "chip floats": (F32, lambda a, b: mixed(rules.multiply_flushing(rules.flush(a), b), rules.add_toward_zero(a, b))),
+    "narrowing": (
+        F32,
+        lambda a, b: mixed(rules.narrow(a, F16), rules.narrow(a, BF16), rules.narrow(b, F16, Rounding.UP)),
+    ),
+    "chip floats": (
+        F32,
+        lambda a, b: mixed(rules.multiply_flushing(rules.flush(a), b), rules.add_toward_zero(a, b)),
+    ),
     "f16": (F16, lambda a, b: expr.bits(expr.maximum(a, b))),
     "bf16": (BF16, lambda a, b: expr.bits(expr.minimum(a, b))),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", EXPRESSIONS)
@@ -182,6 +200,27 @@ def test_convolutions(planner, name, window, shape):
             initial=(load(host_view(result)),),
         )
         assert_same(planner, [op], result)
+
+
+@pytest.mark.parametrize("largest", [False, True])
+def test_3x3_integer_convolutions_with_fewer_products(planner, largest):
+    rng = np.random.default_rng(0)
+    image, weights = values(rng, DType.U8, (2, 34, 8, 10)), values(rng, I8, (33, 34, 3, 3))
+    if largest:
+        image[:], weights[:] = 255, -128
+    result = values(rng, I32, (2, 33, 7, 11))
+    op = Convolve(
+        result=host_view(result),
+        image=load(host_view(image)),
+        weights=load(host_view(weights)) - 127,
+        channels=34,
+        window=Window(size=(8, 10), kernel=(3, 3), before=(1, 2)),
+        block=64,
+        pad=scalar(200),
+        initial=(load(host_view(result)),),
+    )
+    assert winograd.suits(op)
+    assert_same(planner, [op], result)
 
 
 def test_a_product_may_overwrite_its_own_factors(planner):

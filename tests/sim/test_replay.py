@@ -5,8 +5,8 @@ import threading
 import attrs
 import numpy as np
 import pytest
-import recorded
 
+import recorded
 import tpuhal
 from tpuhal.sim import host_view, matmul
 from tpuhal.sim.expr import load

@@ -52,7 +52,7 @@ class CommandEngine(ABC):
         """The command's bytes, with each global address passed through `fix_gdma_addr`."""
 
     def convert(self, program: Program, commands: Iterable[Command], regions: AddressMap) -> Program:
-        """`program` with these of its unconverted commands converted: all at first, later those that moved."""
+        """`program` with these of its unconverted commands converted: all, or only those that moved."""
         drafts: dict[int, bytearray] = {}
         for command in commands:
             with naming(command):

@@ -1,4 +1,4 @@
-"""What every simulated chip needs: memories, micro-ops, their compiled form, and replay. Private to tpuhal."""
+"""What every simulated chip needs: memories, micro-ops, their compiled form, and replay. Private."""
 
 from tpuhal.sim.convolve import Convolve, matmul
 from tpuhal.sim.engine import SimulatedEngine

@@ -8,7 +8,7 @@ from tpuhal.numerics import Array
 
 
 class Axis:
-    """Offsets from the first index, whose own is 0. Equal axes are mostly one object, so results are cached."""
+    """Offsets from the first index, whose own is 0. Equal axes are mostly one object, so caches hit."""
 
     __slots__ = ("_offsets", "high", "low", "size", "step")
 

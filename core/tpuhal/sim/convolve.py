@@ -11,7 +11,7 @@ from tpuhal import limits
 from tpuhal.errors import CommandError
 from tpuhal.numerics import Array, DType
 from tpuhal.sim.evaluate import evaluate
-from tpuhal.sim.expr import Expr, Operand, expression, load, rearranged, views
+from tpuhal.sim.expr import Expr, Operand, expression, load, rearranged, views, wrap
 from tpuhal.sim.memories import Arena, host_view, scratch
 from tpuhal.sim.ops import Map, Op
 from tpuhal.sim.sums import IntegerSum, Sum
@@ -25,7 +25,7 @@ def _unchanged(total: Expr) -> Expr:
 
 @attrs.frozen(kw_only=True, eq=False, slots=False)
 class Convolve(Op):
-    """result[n, m, y, x] = finish(the sum by `rule` of weights[m, c, i, j] * image[n, c, window(y, x, i, j)]).
+    """result[n, m, y, x] = finish(`rule`'s sum of weights[m, c, i, j] * image[n, c, window(y, x, i, j)]).
 
     `image` broadcasts to [n, channels, *window.size], and `weights` to [m, channels, *window.kernel]. Both
     are f32, or integers within 32 bits. `pad` and `inserted` are as for `windows`, in the image's kind.
@@ -39,7 +39,7 @@ class Convolve(Op):
     weights: Expr
     channels: int
     window: Window
-    rule: Sum = IntegerSum()
+    rule: Sum = attrs.field(factory=IntegerSum)
     block: int = 1
     pad: Operand = 0
     inserted: Operand | None = None
@@ -97,6 +97,11 @@ class Convolve(Op):
     def evaluate(self) -> None:
         if self.result.size:
             Map(self.result, self.finish(load(host_view(self.totals())))).evaluate()
+
+    def finishing(self, sums: View) -> Map:
+        """The last step after a kernel. Integer `sums` leave out `initial`, since their order is free."""
+        total = load(sums) if self.image.is_float else wrap(sum(self.initial, load(sums)), DType.I32)
+        return Map(self.result, self.finish(total))
 
     def totals(self) -> Array:
         """The sums, before `finish`."""

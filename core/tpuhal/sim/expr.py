@@ -185,7 +185,7 @@ def _element(op: str, view: View, args: tuple[Expr, ...] = ()) -> Expr:
 
 
 def load(view: View) -> Expr:
-    """A view's elements, broadcast to the result's shape. f16 and bf16 widen to f32; `view.raw` gives bits."""
+    """A view's elements, broadcast to the result's shape. 16-bit floats widen; `view.raw` gives bits."""
     return _element("load", view)
 
 

@@ -9,7 +9,7 @@ from tpuhal import limits
 from tpuhal.errors import CommandError
 from tpuhal.numerics import DType
 from tpuhal.sim.evaluate import evaluate
-from tpuhal.sim.expr import Expr, Operand, aligned, bits, expression, load, nodes
+from tpuhal.sim.expr import Operand, aligned, bits, expression, load, nodes
 from tpuhal.sim.memories import scratch
 from tpuhal.sim.rules import narrow
 from tpuhal.sim.view import View

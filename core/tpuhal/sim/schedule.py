@@ -23,7 +23,7 @@ def schedule(
     order: Order,
     seed: int,
 ) -> list[int]:
-    """Positions in `commands`. Each engine of each core keeps its own order; `order` picks among ready ones."""
+    """Positions in `commands`. Each engine keeps its own order; `order` picks among ready ones."""
     by_engine: dict[tuple[int, int], deque[int]] = {}
     for position, command in enumerate(commands):
         by_engine.setdefault((engines.index(command.engine), command.core), deque()).append(position)

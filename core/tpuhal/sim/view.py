@@ -154,7 +154,7 @@ class View:
         return self.with_axes(dense_axes(shape, self.dtype.itemsize))
 
     def astype(self, dtype: DType) -> "View":
-        """The same bits as another type. A smaller one adds a last axis, low part first; a wider one takes it."""
+        """The same bits as another type. A smaller adds a last axis, low part first; a wider takes it."""
         parts = self.dtype.itemsize // dtype.itemsize
         if not parts:
             last = self.axes[-1]
@@ -232,15 +232,14 @@ def dense_axes(shape: Shape, itemsize: int) -> list[Axis]:
 @lru_cache(maxsize=1 << 12)
 def is_one_to_one(axes: tuple[Axis, ...], itemsize: int) -> bool:
     """Whether no two elements share a byte. A very large, tangled view is taken to fail."""
-    span, tangled = itemsize, []
+    span = itemsize
+    tangled: list[Axis] = []
     for axis in sorted((a for a in axes if a.size > 1), key=lambda a: (a.step is None, abs(a.step or 0))):
         if axis.step is not None and abs(axis.step) >= span and not tangled:
             span += axis.high - axis.low
         else:
             tangled.append(axis)
-    if not tangled:
-        return True
-    if _apart(tangled, span):
+    if not tangled or _apart(tangled, span):
         return True
     return span > itemsize and _apart(list(axes), itemsize)
 

@@ -1,4 +1,4 @@
-"""Turns a Convolve into tasks: stage the image; then, by output channels, stage weights, multiply and finish."""
+"""A Convolve as tasks: stage the image; then, by output channels, stage weights, multiply and finish."""
 
 import math
 
@@ -6,14 +6,15 @@ import numpy as np
 
 from tpuhal.numerics import Array, DType
 from tpuhal.sim.convolve import Convolve
-from tpuhal.sim.expr import load, rearranged, views, wrap
+from tpuhal.sim.expr import rearranged, views
 from tpuhal.sim.memories import host_view, scratch
+from tpuhal.sim.native import winograd
 from tpuhal.sim.native.map_plan import item_calls, plan_map, plan_maps, reads_what_it_writes, touches
-from tpuhal.sim.native.product_kernel import Arguments, ProductKernel
+from tpuhal.sim.native.product_kernel import ProductKernel, rounded_up
 from tpuhal.sim.native.staging import Planes, fill_weights
 from tpuhal.sim.native.sum_forms import Grouped, Integers, SumForm, form_of
 from tpuhal.sim.native.target import Target
-from tpuhal.sim.native.tasks import Call, Task, Touch, Workspace, address_of, place
+from tpuhal.sim.native.tasks import Task, Touch, Workspace
 from tpuhal.sim.ops import Map
 from tpuhal.sim.view import View, is_one_to_one
 
@@ -27,6 +28,9 @@ def plan_convolve(op: Convolve, target: Target, workspace: Workspace, threads: i
         return []
     form, m = form_of(op), op.result.shape[1]
     pairs = isinstance(form, Integers) and form.pairs
+    by_channels = isinstance(form, Integers) and _finishes_by_rows(op)
+    if by_channels and winograd.suits(op):
+        return winograd.plan_winograd(op, target, workspace, threads)
     block = op.channels if op.block > op.channels or (pairs and op.block % 2) else op.block
     planes = Planes(op, pairs, target.lanes, workspace)
     taps, vectors = planes.taps(block), planes.positions // target.lanes
@@ -36,9 +40,9 @@ def plan_convolve(op: Convolve, target: Target, workspace: Workspace, threads: i
     by_rows = m >= min(4 * tile_rows * threads, vectors // 2)
     if by_rows:
         cached = _CACHED_BYTES // (4 * (taps.size + planes.positions))
-        items, chunk = m, _rounded(min(-(-m // (4 * threads)), max(cached, 8), _MOST_ROWS), tile_rows)
+        items, chunk = m, rounded_up(min(-(-m // (4 * threads)), max(cached, 8), _MOST_ROWS), tile_rows)
     else:
-        items, chunk = vectors, _rounded(-(-vectors // (4 * threads)), tile_vectors)
+        items, chunk = vectors, rounded_up(-(-vectors // (4 * threads)), tile_vectors)
 
     def rows_of(shape: tuple[int, ...], private: bool) -> View:
         if private:
@@ -46,14 +50,12 @@ def plan_convolve(op: Convolve, target: Target, workspace: Workspace, threads: i
         return workspace.shared((m, *shape), op.total_type)
 
     # A float sum may have to be redone from its sources, so its result is stored only when all is well.
-    fused = by_rows and isinstance(form, Integers) and _finishes_by_rows(op)
+    fused = by_rows and by_channels
     weights, totals = rows_of((taps.size,), by_rows), rows_of((form.chains, planes.positions), fused)
     sums = planes.outputs(totals[:, 0])
     before = [*fill_weights(weights, op, form.operand(op.weights, target), block, pairs)]
-    if isinstance(form, Integers):
-        finish = Map(op.result, op.finish(wrap(sum(op.initial, load(sums)), DType.I32)))
-    else:
-        finish = Map(op.result, op.finish(load(sums)))
+    finish = op.finishing(sums)
+    if not isinstance(form, Integers):
         before.append(Map(totals, 0))
         for chain, start in enumerate(op.initial):
             outputs = planes.outputs(totals[:, chain]).transpose(1, 0, 2, 3)
@@ -62,23 +64,9 @@ def plan_convolve(op: Convolve, target: Target, workspace: Workspace, threads: i
 
     valid = np.zeros(planes.positions, np.int32)
     planes.outputs(host_view(valid)[None]).write(1)
-    groups = _group_starts(op, form)
-    arguments = Arguments(
-        address_of(planes.view.block.data),
-        *map(address_of, (taps, valid, groups)),
-        group_count=groups.size - 1,
-        terms=taps.size,
-        rows=m,
-        vectors=vectors,
-        by_rows=by_rows,
-    )
-    words = np.array([*place(weights), *place(totals), *arguments], np.int64)
+    kernel, groups = ProductKernel(form, tile_rows, tile_vectors), _group_starts(op, form)
     calls = [
-        Call(
-            ProductKernel(form, tile_rows, tile_vectors),
-            words,
-            (op, planes, weights, totals, taps, valid, groups),
-        )
+        kernel.call(weights, totals, planes.view, taps, target, valid=valid, groups=groups, by_rows=by_rows)
     ]
 
     tasks = plan_maps(list(planes.fill(lambda x: form.operand(x, target))), 1, target, threads)
@@ -88,17 +76,12 @@ def plan_convolve(op: Convolve, target: Target, workspace: Workspace, threads: i
         tasks += plan_maps(before, 0, target, threads)
     if fused:
         calls += item_calls(finish, target, 1)
-    macs = m * planes.positions * op.channels * math.prod(op.window.kernel)
-    cost = int(macs / (target.lanes * form.macs_per_lane_nanosecond))
+    cost = kernel.cost(m * planes.positions * op.channels * math.prod(op.window.kernel), target)
     if fused:
         used = [touch for stage in before for touch in touches(stage, 0)] + touches(finish, 1)
         return [*tasks, Task(calls, items, chunk, cost, touches=[*used, Touch(planes.view, None, False)])]
     product = Task(calls, items, chunk, cost, lambda: sums.write(op.totals()))
     return [*tasks, product, *plan_map(finish, target, workspace, threads)]
-
-
-def _rounded(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
 
 
 def _finishes_by_rows(op: Convolve) -> bool:
@@ -108,7 +91,7 @@ def _finishes_by_rows(op: Convolve) -> bool:
         return False
     if any(result.may_overlap(view) for view in views(op.weights)):
         return False
-    return not reads_what_it_writes(Map(result, op.finish(sum(op.initial, load(scratch((), DType.I32))))))
+    return not reads_what_it_writes(op.finishing(scratch((), DType.I32)))
 
 
 def _group_starts(op: Convolve, form: SumForm) -> Array:

@@ -27,10 +27,12 @@ _WORTH_A_THREAD = 150_000
 class _Dispatcher(NamedTuple):
     """Arguments: tasks, their state, the first and last-plus-one task, this thread, all threads, and a yield.
 
-    A task is its items, chunk, number of calls, where they are, and first item; a call is a kernel and its arguments. A
-    task's chunks are grouped in shares. Its state is a bit per claimed share, and the count of finished ones,
-    plus a large number for each failure. A thread starts at its own part of the shares, so that from task to
-    task it meets the same channels, and then takes what is left; a slow or absent thread holds nobody up.
+    A task is its items, chunk, number of calls, where they are, and first item. A call is a kernel and its
+    arguments. A task's chunks are grouped in shares. Its state is a bit per claimed share, and the count of
+    finished ones, plus a large number for each failure. A thread starts at its own part of the shares, so
+    that from task to task it meets the same channels, and then takes what is left. So a slow or absent thread
+    holds nobody up.
+
     Returns the first task that failed, or the last-plus-one.
     """
 

@@ -1,4 +1,4 @@
-"""Joins tasks that work channel by channel, so that a chunk passes through all of them while it is in cache."""
+"""Joins tasks that work channel by channel, so that a chunk stays in cache through all of them."""
 
 from collections.abc import Iterable, Iterator
 from typing import TypeVar

@@ -98,7 +98,7 @@ class _Writer:
                     for node in self.uniform:
                         self._value(node, constant("i64", 0), 1, scalars)
                     self.row_values = {node: scalars[node] for node in self.uniform}
-                    # The last vector may overlap the one before, so it is computed before a store can change it.
+                    # The last vector may overlap the one before, so it is computed before any store.
                     tail = self._value(root, last, lanes, {})
                     with f.loop(0, last, lanes) as x:
                         self._store(x, self._value(root, x, lanes, {}))

@@ -49,7 +49,7 @@ def touches(op: Map, axis: int) -> list[Touch]:
 
 
 def plan_maps(maps: Sequence[Map], axis: int, target: Target, threads: int) -> list[Task]:
-    """Maps that are independent along one axis of their results: those of equal length there make one task."""
+    """Maps that are independent along one axis of their results. Equally long ones make one task."""
     tasks = []
     for items, run in groupby((op for op in maps if op.result.size), lambda op: op.result.shape[axis]):
         parts = [part for op in run for part in _calls(op, target, axis)]

@@ -1,41 +1,59 @@
 """The kernel of a Convolve: a matrix product in register tiles, whose vectors run across output positions."""
 
-from contextlib import AbstractContextManager, contextmanager, nullcontext
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
+import numpy as np
+
+from tpuhal.numerics import Array
 from tpuhal.sim.native.code import Function, Value, constant, module, x86_float_mode
 from tpuhal.sim.native.sum_forms import SumForm, Tile
 from tpuhal.sim.native.target import Target
-from tpuhal.sim.native.tasks import kernel_function, read_place
+from tpuhal.sim.native.tasks import Call, address_of, kernel_function, place, read_place
+from tpuhal.sim.view import View
 
 _X86_FLUSHING, _X86_TOWARD_ZERO = 0x9FC0, 0x6000
 _TOWARD_ZERO = 0
+_NOTHING = np.zeros(1, np.int64)
 
 
-class Arguments(NamedTuple):
-    """The words after the places of the weights and the totals. Every element takes four bytes.
-
-    Term t of position p is at `image + taps[t] + 4 * p`. `valid` is nonzero for the positions that count, and
-    `groups` lists the term at which each group starts and the last one ends. Totals are [row, chain, position].
-    The items are rows if `by_rows`, else vectors of positions.
-    """
-
-    image: int
-    taps: int
-    valid: int
-    groups: int
-    group_count: int
-    terms: int
-    rows: int
-    vectors: int
-    by_rows: int
+def rounded_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
 
 
 class ProductKernel(NamedTuple):
+    """A tile has `rows` of weights and `vectors` of positions. Every element takes four bytes."""
+
     form: SumForm
     rows: int
     vectors: int
+
+    def call(
+        self,
+        weights: View,
+        totals: View,
+        image: View,
+        taps: Array,
+        target: Target,
+        *,
+        valid: Array = _NOTHING,
+        groups: Array = _NOTHING,
+        by_rows: bool = True,
+    ) -> Call:
+        """Weights are [row, term], and totals [row, chain, position].
+
+        Term t starts `taps[t]` bytes into `image`. For floats, `valid` is nonzero at the positions that
+        count. `groups` lists the term at which each group starts, and the last one ends. The items are rows
+        if `by_rows`, else vectors of positions.
+        """
+        pointers = [place(image)[0], *map(address_of, (taps, valid, groups))]
+        counts = [groups.size - 1, taps.size, weights.shape[0], totals.shape[-1] // target.lanes, by_rows]
+        words = np.array([*place(weights), *place(totals), *pointers, *counts], np.int64)
+        return Call(self, words, (weights, totals, image, taps, valid, groups))
+
+    def cost(self, macs: int, target: Target) -> int:
+        return int(macs / (target.lanes * self.form.macs_per_lane_nanosecond))
 
     def source(self, name: str, target: Target) -> str:
         # The float mode changes around a call, because LLVM may move arithmetic across the change itself.
@@ -88,8 +106,8 @@ class ProductKernel(NamedTuple):
                     group_count=group_count,
                 )
                 results = self.form.sums(tile)
-                for place, result in zip(tile.places(0), results, strict=True):
-                    f.store(place, result)
+                for total, result in zip(tile.places(0), results, strict=True):
+                    f.store(total, result)
                 if self.form.element == "float":
                     failed.set(
                         f.op("or", failed.get(), _any_nan(tile, results, f.at(valid, position, "i32")))

@@ -19,6 +19,11 @@ from tpuhal.sim.window import lay_out
 _MOST_PHASES = 4096
 
 
+def plane_length(elements: int) -> int:
+    """An odd number of cache lines keeps planes off each other's sets."""
+    return (-(-elements // 16) | 1) * 16
+
+
 @attrs.frozen
 class _Taps:
     """Along one axis, tap i reads `shifts[i]` elements into the plane that starts at `phases[planes[i]]`."""
@@ -59,8 +64,7 @@ class Planes:
         self._shared = max(0, min(window.before[1], right, halo)) if plain else 0
         self._rows, self._pitch = height + int(self._down.shifts.max()), width + halo - self._shared
         self.positions = -(-(((n - 1) * self._rows + height - 1) * self._pitch + width) // lanes) * lanes
-        # An odd number of cache lines keeps planes off each other's sets.
-        length = ((n * self._rows * self._pitch + halo + lanes) // 16 + 1 | 1) * 16
+        length = plane_length(n * self._rows * self._pitch + halo + lanes)
         count = -(-op.channels // 2) if pairs else op.channels
         self.view = workspace.shared((*phases, count, length), op.total_type)
 
@@ -71,6 +75,11 @@ class Planes:
         return totals.with_axes(
             [stepped(n, self._rows * row), totals.axes[0], stepped(height, row), stepped(width, 4)]
         )
+
+    def tap(self, i: int, j: int) -> View:
+        """What each output reads at one kernel position, as [n, plane, y, x]."""
+        start = int(self._pitch * self._down.shifts[i] + self._across.shifts[j])
+        return self.outputs(self.view[int(self._down.planes[i]), int(self._across.planes[j]), :, start:])
 
     def taps(self, block: int) -> Array:
         """Each term's offset in bytes, by block of channels, kernel position and channel."""

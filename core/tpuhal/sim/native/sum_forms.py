@@ -18,6 +18,7 @@ from tpuhal.sim.sums import AlternatingSum, GroupedSum, IntegerSum
 from tpuhal.sim.truncating_sum import TruncatingSum
 
 _INFINITY_BITS = 0x7F800000
+_READ_INTO_L2 = (0, 2, 1)
 
 
 @attrs.frozen(kw_only=True)
@@ -56,6 +57,9 @@ class Tile:
     def factors(self, term: Value, element: str) -> Iterator[tuple[Value, Value]]:
         f, lanes = self.f, self.target.lanes
         tap = f.at(self.image, f.word(self.taps, term))
+        # The next tile's elements, which another core may have staged.
+        ahead = f.at(tap, 2 * self.width * lanes - 1, element)
+        f.call("@llvm.prefetch.p0", "void", 1, ahead, *(constant("i32", hint) for hint in _READ_INTO_L2))
         vectors = [f.load(f.at(tap, i * lanes, element), element, lanes) for i in range(self.width)]
         for row in self.weights:
             weight = f.splat(f.load(f.at(row, term, element), element), lanes)
@@ -93,7 +97,7 @@ class SumForm(ABC):
 
     def shape(self, target: Target) -> tuple[int, int]:
         """The rows and vectors of a tile."""
-        return (8 if target.registers > 16 else 4), 2
+        return (8 if target.registers > 16 else 6), 2
 
     def operand(self, x: Expr, target: Target) -> Expr:
         """A factor as the kernel wants it."""
@@ -178,7 +182,7 @@ class Grouped(SumForm):
     rule: GroupedSum
 
     def shape(self, target: Target) -> tuple[int, int]:
-        return (4 if target.registers > 16 else 2), 3 if target.registers == 16 else 2
+        return 4, 2
 
     def sums(self, tile: Tile) -> list[Value]:
         f, lanes, totals = tile.f, tile.target.lanes, tile.starts(0)

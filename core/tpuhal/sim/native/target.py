@@ -16,7 +16,7 @@ class Target:
     """`lanes` 32-bit elements make a vector, and there are `registers` of those.
 
     `flush_mode` says that the processor can flush subnormals as the chips do; otherwise kernels spell it out.
-    `pair_product` names its instruction for sums of two 16-bit products, which LLVM fuses to VNNI where it can.
+    `pair_product` names its instruction for sums of two 16-bit products, which LLVM may fuse to VNNI.
     """
 
     cpu: str

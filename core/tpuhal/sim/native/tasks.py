@@ -79,7 +79,7 @@ class Task:
 
 @attrs.define(eq=False)
 class PrivateBlock(Block):
-    """Scratch with a row per item, of which each thread holds only its current chunk's, to stay in its cache."""
+    """Scratch with a row per item, of which each thread holds only its chunk's, to stay in cache."""
 
     row_bytes: int = 0
     thread_bytes: int = 0
