@@ -229,7 +229,7 @@ def _sliding(result: LocalTensor, image: LocalTensor, window: Sliding) -> Fields
     fields |= {
         f"opd0_{side}_pad": pad for side, pad in zip(("up", "dn", "lf", "rt"), window.padding, strict=True)
     }
-    for axis, (size, direction) in enumerate(("hy", "wx")):
+    for axis, (size, direction) in enumerate((("h", "y"), ("w", "x"))):
         fields[f"opd0_{size}"], fields[f"opd1_{size}"] = image.shape[2 + axis], window.kernel[axis]
         fields[f"res_op_{direction}_str"] = window.stride[axis]
         fields[f"opd1_{direction}_ins0"] = window.dilation[axis] - 1

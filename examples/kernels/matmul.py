@@ -35,7 +35,7 @@ def build(device: Device, rows: int, depth: int, columns: int) -> Kernel:
 
 def reference(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     exact = left.astype(np.int32) @ right.astype(np.int32)
-    return np.clip(exact + (1 << SHIFT - 1) >> SHIFT, -128, 127).astype(np.int8)
+    return np.asarray(np.clip(exact + (1 << SHIFT - 1) >> SHIFT, -128, 127), np.int8)
 
 
 def main(chip: str = "cv183x") -> None:

@@ -16,7 +16,7 @@ LARGEST_ERROR = 0.004
 
 
 def reference(x: np.ndarray) -> np.ndarray:
-    return (1 + np.tanh(x.astype(np.float64) / 2)) / 2
+    return np.asarray((1 + np.tanh(x.astype(np.float64) / 2)) / 2)
 
 
 def build(device: Device, shape: Sequence[int]) -> Kernel:
@@ -47,7 +47,7 @@ def build(device: Device, shape: Sequence[int]) -> Kernel:
 
 def every_finite_bf16() -> np.ndarray:
     words = np.arange(1 << 16, dtype=np.uint16)
-    return words[words & 0x7F80 != 0x7F80].view(DType.BF16.numpy)
+    return np.asarray(words[words & 0x7F80 != 0x7F80]).view(DType.BF16.numpy)
 
 
 def main(chip: str = "cv183x") -> None:

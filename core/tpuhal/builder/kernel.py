@@ -104,7 +104,7 @@ class LoadedKernel:
         size, memory = self.kernel.base_sizes[index], self._device.memory
         if given is None:
             buffer = memory.allocate(size)
-            undo.callback(lambda: buffer.freed or buffer.free())
+            undo.callback(lambda: None if buffer.freed else buffer.free())
             return buffer
         memory.check(given)
         if given.size < size:
