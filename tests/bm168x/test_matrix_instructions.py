@@ -1,4 +1,4 @@
-"""Sums that random commands seldom reach, with the vendor simulator's bits, and the modes that are refused."""
+"""Sums that random commands seldom reach, with the vendor simulator's bits, and the refused modes."""
 
 import ml_dtypes
 import numpy as np
