@@ -66,15 +66,15 @@ def weights(
 ) -> None:
     """List a model's weights, save one's bytes, or replace them."""
     file = tpuhal.read(model)
-    net_key = net_key(file, net)
+    chosen = net_key(file, net)
     if weight is None and replace is None and output is None:
-        _list_weights(file.nets if net is None else (file.net(net_key),), stage, as_json)
+        _list_weights(file.nets if net is None else (file.net(chosen),), stage, as_json)
         return
     if weight is None or output is None:
         raise tpuhal.InputError("saving or replacing a weight needs both --weight and --output")
-    block = file.net(net_key).stage(stage or 0).weights
+    block = file.net(chosen).stage(stage or 0).weights
     if block is None:
-        raise tpuhal.InputError(f"stage {stage or 0} of net {file.net(net_key).name!r} has no weights")
+        raise tpuhal.InputError(f"stage {stage or 0} of net {file.net(chosen).name!r} has no weights")
     key = _name_or_number(weight, {entry.name for entry in block.entries})
     if replace is None:
         files.write_bytes(output, bytes(block.read(key)))
@@ -82,7 +82,7 @@ def weights(
         return
     with files.reporting("read", replace):
         data = replace.read_bytes()
-    _save(tpuhal.formats.replace_weight(file, key, data, net=net_key, stage=stage or 0), output)
+    _save(tpuhal.formats.replace_weight(file, key, data, net=chosen, stage=stage or 0), output)
 
 
 def _name_or_number(text: str, names: Collection[str]) -> str | int:
