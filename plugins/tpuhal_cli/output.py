@@ -27,8 +27,8 @@ def warn(line: str) -> None:
 
 
 def print_json(report: Any) -> None:
-    """Print plain data; paths, types and other objects become their text."""
-    typer.echo(json.dumps(report, indent=2, default=str))
+    """Print plain data; paths, types and other objects become their text, as do NaN and infinity."""
+    typer.echo(json.dumps(json.loads(json.dumps(report, default=str), parse_constant=str), indent=2))
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, title: str = "") -> None:

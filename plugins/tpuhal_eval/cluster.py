@@ -1,8 +1,10 @@
 """Workers on a Ray cluster, each an actor on one CPU."""
 
+import logging
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from typing import Any
 
 from tpuhal import BackendError
 from tpuhal_eval.scorer import Setup
@@ -24,7 +26,7 @@ class RayWorker(Worker):
     deaths = (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError)
 
     def __init__(self) -> None:
-        self._actor = ray.remote(EvalActor).options(num_cpus=1).remote()
+        self._actor: Any = ray.remote(EvalActor).options(num_cpus=1).remote()
 
     def send(self, request: Setup | InputFile) -> Future[Reply]:
         future: Future[Reply] = self._actor.handle.remote(request).future()
@@ -40,7 +42,7 @@ def connected(address: str) -> Iterator[int]:
     joined = ray.is_initialized()
     if not joined:
         try:
-            ray.init(address=address, logging_level="error", log_to_driver=False)
+            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
         except (OSError, ValueError, RuntimeError) as error:
             raise BackendError(f"cannot reach a Ray cluster at {address}: {error}") from error
     try:

@@ -58,7 +58,7 @@ def evaluate(
         options=options or ImageOptions(),
         scores=scores,
         classes=len(labels),
-        needs_classes=bool(labels or scores) or any(sample.truth is not None for sample in samples),
+        needs_classes=scores is not None or any(sample.truth is not None for sample in samples),
     )
     keys = {sample.path: input_key(sample.path) for sample in samples}
     with _journal(journal, setup.fingerprint(), list(keys)) as log:

@@ -9,7 +9,7 @@ from tpuhal.numerics import Array
 from tpuhal_eval.reference import Reference, cosine, pair_outputs
 from tpuhal_eval.report import Result
 from tpuhal_run import ImageOptions, run_arrays, top_classes
-from tpuhal_run.classes import class_scores, score_rows
+from tpuhal_run.classes import class_scores
 from tpuhal_run.input_file import InputFile
 from tpuhal_run.inputs import read_inputs
 
@@ -68,14 +68,16 @@ class Scorer:
             paired = pair_outputs(outputs, expected)
             result = attrs.evolve(
                 result,
-                reference_class=self._top(paired)[0] if result.top else None,
+                reference_class=next(iter(self._top(paired)), None),
                 cosine=min(cosine(name, outputs[name], array) for name, array in paired.items()),
             )
         return Scored(result, given.notes)
 
     def _top(self, outputs: dict[str, Array]) -> list[int]:
-        setup = self._setup
-        if not setup.needs_classes and all(score_rows(array) is None for array in outputs.values()):
+        try:
+            rows = class_scores(outputs, name=self._setup.scores, classes=self._setup.classes)
+        except tpuhal.InputError:
+            if self._setup.needs_classes:
+                raise
             return []
-        rows = class_scores(outputs, name=setup.scores, classes=setup.classes)
         return [guess.index for guess in top_classes(rows[0])]

@@ -25,7 +25,7 @@ def read_mud(path: files.PathLike) -> Mud:
     except configparser.Error as error:
         raise FormatError(f"{path} is not a .mud file: {' '.join(error.message.split())}") from error
     model = parser.get("basic", "model", fallback="")
-    if not model or not model.isprintable():
+    if not model or "\0" in model:
         raise FormatError(f"{path} names no model; it needs a [basic] section with model = FILE")
     extra = {key: value for key, value in parser["extra"].items() if value} if "extra" in parser else {}
     try:
@@ -39,6 +39,6 @@ def read_mud(path: files.PathLike) -> Mud:
 
 
 def _labels(value: str, folder: Path) -> tuple[str, ...]:
-    if value.endswith(".txt") and "," not in value and value.isprintable():
+    if value.endswith(".txt") and "," not in value and "\0" not in value:
         return read_labels(folder / value)
     return tuple(label.strip() for label in value.split(",")) if value else ()

@@ -1,6 +1,5 @@
 """`tpuhal run`."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -93,20 +92,15 @@ def run(
 
 
 def _summary(name: str, array: "Array") -> dict[str, Any]:
-    low, high = (_number(array.min().item()), _number(array.max().item())) if array.size else (None, None)
+    low, high = (array.min().item(), array.max().item()) if array.size else (None, None)
     return {"name": name, "type": array.dtype.name, "shape": list(array.shape), "min": low, "max": high}
-
-
-def _number(value: float) -> float | str:
-    """JSON has no NaN or infinity."""
-    return value if math.isfinite(value) else str(value)
 
 
 def _guesses(row: "Array", count: int, labels: tuple[str, ...]) -> list[dict[str, Any]]:
     from tpuhal_run import top_classes
 
     best = top_classes(row, count=count, labels=labels)
-    return [{"class": guess.index, "label": guess.label, "score": _number(guess.score)} for guess in best]
+    return [{"class": guess.index, "label": guess.label, "score": guess.score} for guess in best]
 
 
 def _print(report: dict[str, Any]) -> None:

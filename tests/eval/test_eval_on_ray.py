@@ -10,12 +10,14 @@ from tpuhal_eval import evaluate, read_dataset
 
 
 @pytest.fixture
-def ray(monkeypatch):
+def ray(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))  # where Ray writes a token for the cluster
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on any system, this means loopback only
     ray = pytest.importorskip("ray")
-    # Even with usage statistics off, that server asks cloud metadata addresses where it runs.
-    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
+    # Even with usage statistics off, the API server queries cloud metadata addresses. The monitors are slow.
+    for process in ("api_server", "monitor", "log_monitor"):
+        monkeypatch.setattr(f"ray._private.node.Node.start_{process}", lambda *_, **__: None)
     ray.init(address="local", num_cpus=2, include_dashboard=False, object_store_memory=100 << 20)
     yield ray
     ray.shutdown()

@@ -110,7 +110,7 @@ def test_a_model_is_known_by_its_bytes_not_its_extension(cli):
 
 def test_nan_keeps_the_report_valid_json(cli):
     np.savez("in.npz", a=A * np.nan, b=B)
-    assert json.loads(cli("run", ADD.model, "in.npz", "--json").stdout)["outputs"][0]["max"] == "nan"
+    assert json.loads(cli("run", ADD.model, "in.npz", "--json").stdout)["outputs"][0]["max"] == "NaN"
 
 
 def claiming(shape):

@@ -30,7 +30,7 @@ class Tensor:
     """Flat arrays, with at least the shape's elements."""
 
     def __init__(self, *args: Any, **named: Any) -> None:
-        second = args[1] if len(args) > 1 else named.get("data", named.get("ranges"))
+        second = args[1] if len(args) > 1 else named.get("data", named.get("ranges", ()))
         if isinstance(args[0] if args else named.get("src", named.get("tensor")), Tensor):
             form: Any = self._from_ranges if np.ndim(second) == 2 else self._from_offset
         else:
