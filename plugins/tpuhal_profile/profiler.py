@@ -1,13 +1,16 @@
 """Runs a net under an observer that counts its work, and lays the work out in time."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from tpuhal import InputError, Model
 from tpuhal.files import PathLike
+from tpuhal.formats import Stage
 from tpuhal.hal import StageRun, Step, SubnetRun
 from tpuhal.isa import Command
+from tpuhal.numerics import Array
 from tpuhal.runtime import Inputs, NetKey
 from tpuhal_debug import Layer, LayerTracker
 from tpuhal_profile.costs import Costs
@@ -33,14 +36,21 @@ def profile_model(
         raise InputError("the inputs' shapes choose the stage, so give either inputs or a stage")
     if stage is not None and net is None and model.file.numbered_stages:
         net, stage = stage, None
-    if inputs is None:
-        stages = model.stages(net)
-        if not 0 <= (stage or 0) < len(stages):
-            raise InputError(f"the net has no stage {stage}; it has 0 to {len(stages) - 1}")
-        inputs = [np.zeros(tensor.shape, tensor.dtype.numpy) for tensor in stages[stage or 0].inputs]
+    given = _zeros(model.stages(net), stage or 0) if inputs is None else inputs
     profiler = _Profiler(model, locations)
-    model.run(inputs, net=net, observers=[profiler])
+    try:
+        model.run(given, net=net, observers=[profiler])
+    except InputError as error:
+        if inputs is None and profiler.stages:
+            raise InputError(f"{error}; the inputs were zeros, so try real ones") from error
+        raise
     return profiler.result()
+
+
+def _zeros(stages: Sequence[Stage], index: int) -> list[Array]:
+    if not 0 <= index < len(stages):
+        raise InputError(f"the net has no stage {index}; it has 0 to {len(stages) - 1}")
+    return [np.zeros(tensor.shape, tensor.dtype.numpy) for tensor in stages[index].inputs]
 
 
 class _Profiler(LayerTracker):

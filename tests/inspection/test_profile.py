@@ -90,6 +90,11 @@ def test_a_stage_can_be_chosen(case):
         profile_of(case, stage=9)
 
 
+def test_a_net_that_zeros_do_not_suit_asks_for_real_inputs():
+    with pytest.raises(tpuhal.InputError, match="the inputs were zeros"):
+        profile_of("bm1684x/tiny_llama_dynamic", net="sample_head")
+
+
 def test_a_dynamic_subnet_is_marked_as_undercounted():
     profile = profile_of("bm1684x/add_dynamic")
     assert profile.engines["dynamic"].dma_read_bytes == 2 * graphs.NBYTES
