@@ -1,11 +1,12 @@
 """Conversions that round as a chip does, for making inputs and expected values."""
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tpuhal.hal import Chip
 from tpuhal.numerics import Array, DType, Rounding, quantize, to_float
+
+_LARGEST_BF16 = (2 - 2**-7) * 2.0**127
 
 
 def to_f32(values: ArrayLike) -> Array:
@@ -22,7 +23,7 @@ def to_bf16(values: ArrayLike, chip: Chip) -> Array:
     tiny = np.abs(wide) < np.finfo(np.float32).smallest_normal
     rounded = to_float(np.where(tiny, 0 if chip.finite_floats else np.copysign(0, wide), wide), DType.BF16)
     if chip.finite_floats:
-        rounded[~np.isfinite(rounded)] = ml_dtypes.finfo(rounded.dtype).max
+        rounded[~np.isfinite(rounded)] = _LARGEST_BF16
     return rounded
 
 
