@@ -70,7 +70,7 @@ def own_classes(cls):
     return [base for base in cls.__mro__ if base.__module__.startswith("tpuhal")]
 
 
-def class_lines(name, cls):
+def class_lines(name, cls, seen):
     if issubclass(cls, enum.Enum):
         yield f"- enum `{name}`{summary(cls)} `{' '.join(cls.__members__)}`"
     elif issubclass(cls, Exception):
@@ -80,8 +80,9 @@ def class_lines(name, cls):
         yield f"- class `{name}{signature(cls.__init__) if built else '()'}`{summary(cls)}"
     fields = {field.name for field in attrs.fields(cls) if field.init} if attrs.has(cls) else set()
     members = {key: value for base in reversed(own_classes(cls)) for key, value in vars(base).items()}
+    inherited = {key for base in cls.__mro__[1:] if base in seen for key in vars(base)}
     for key, value in members.items():
-        if key.startswith("_") or key in fields or key in getattr(cls, "__members__", ()):
+        if key.startswith("_") or key in fields | inherited or key in getattr(cls, "__members__", ()):
             continue
         if inspect.isfunction(value) or isinstance(value, classmethod | staticmethod):
             yield f"  - `{key}{signature(getattr(cls, key))}`{summary(getattr(cls, key))}"
@@ -101,7 +102,7 @@ def module_lines(module, seen):
         else:
             seen[thing] = module.__name__
             if inspect.isclass(thing):
-                yield from class_lines(name, thing)
+                yield from class_lines(name, thing, seen)
             else:
                 yield f"- `{name}{signature(thing)}`{summary(thing)}"
 
