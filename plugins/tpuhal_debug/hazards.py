@@ -1,4 +1,4 @@
-"""Finds what makes a run depend on more than its inputs: unwritten memory, races and overwritten weights."""
+"""Finds what makes a run depend on more than its inputs: reads of unwritten memory, and races."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from tpuhal.isa import Command
 from tpuhal.numerics import Array
 from tpuhal_debug.shadow import Shadow, touched_bytes
 
-Kind = Literal["unwritten", "race", "weights"]
+Kind = Literal["unwritten", "race"]
 _Engine = tuple[int, str]
 _Space = tuple[str, int]
 
@@ -40,11 +40,9 @@ class Hazard:
     def __str__(self) -> str:
         place = f"{self.addresses.size:,} bytes of {self.space} memory from {self.addresses[0]:#x}"
         command = f"{self.command} of layer {self.layer!r}" if self.layer else self.command
-        return {
-            "unwritten": f"{command} reads {place} that nothing in this run has written",
-            "race": f"{command} races with {self.other} over {place}: neither waits for the other",
-            "weights": f"{command} overwrites weights: {place}",
-        }[self.kind]
+        if self.kind == "race":
+            return f"{command} races with {self.other} over {place}: neither waits for the other"
+        return f"{command} reads {place} that nothing in this run has written"
 
 
 @attrs.frozen
@@ -133,9 +131,7 @@ class HazardFinder(Observer):
         event = self._events[number]
         space = (access.space, 0 if access.space == "global" else access.core)
         if access.space == "global" and _holds(self._run.weights if self._run else None, access.start):
-            if access.writes:
-                yield self._hazard("weights", event, access, np.arange(access.start, access.stop))
-            return
+            return  # The runtime refuses a command that writes to the weights.
         if not access.exact:
             # Data decides what it touches, so it is given the benefit of the doubt.
             if access.writes:

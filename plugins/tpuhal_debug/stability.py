@@ -24,7 +24,7 @@ def find_hazards(
     harmless: bool = False,
     locations: files.PathLike | None = None,
 ) -> list[Hazard]:
-    """Races, overwritten weights, and the reads of unwritten memory that change these inputs' outputs.
+    """Races, and the reads of unwritten memory that change these inputs' outputs.
 
     Compiled models often read padding that they then drop. To tell such reads apart, the model runs again
     with junk in that memory. With `harmless`, all reads are listed and that is skipped.

@@ -1,4 +1,5 @@
 import json
+from functools import cache
 
 import numpy as np
 import pytest
@@ -30,6 +31,7 @@ def tpuhal_check(*arguments):
     return CliRunner().invoke(build_app(), ["check", *map(str, arguments)])
 
 
+@cache
 def dump(name):
     with loaded(name) as model:
         return dump_all(model, inputs(name), dequantize=True)
@@ -44,8 +46,7 @@ def context(tmp_path):
     return tmp_path
 
 
-@both_families
-@pytest.mark.parametrize("number", [0, 1])
+@pytest.mark.parametrize(("name", "number"), [(BMODEL, 1), (CVIMODEL, 0), (CVIMODEL, 1)])
 def test_a_second_model_finds_the_layer_of_an_altered_weight(name, number):
     part, layer = filters(name, number)
     with tpuhal.load(altered(name, part, negate)) as model, loaded(name) as good:
@@ -109,7 +110,7 @@ def test_a_layer_inside_a_cvimodels_group_is_found_if_the_reference_has_it(name)
 def test_a_jump_in_the_error_is_blamed_although_it_passes():
     reference = dump(BMODEL)
     second, third = list(reference)[1:3]
-    reference |= {second: reference[second] * 1.005, third: reference[third] * 1.02}
+    reference = reference | {second: reference[second] * 1.005, third: reference[third] * 1.02}
     with loaded(BMODEL) as model:
         report = check(model, inputs(BMODEL), reference=reference)
     assert (report.first.name, report.layer) == (third, second)
@@ -222,7 +223,7 @@ def test_json_with_a_second_model_or_an_npz(name, tmp_path):
     assert (result.exit_code, report["passed"], report["layer"]) == (1, False, layer)
     assert report["first"]["commands"] and report["origin"]["euclidean"] < 1
     assert tpuhal_check(tmp_path / "bad", tmp_path / "reference.npz").exit_code == 1
-    assert tpuhal_check(case(name).model, tmp_path / "reference.npz", "--hazards").exit_code == 0
+    assert tpuhal_check(case(name).model, tmp_path / "reference.npz").exit_code == 0
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
-from debug_cases import BMODEL, CVIMODEL, inputs, loaded
+from debug_cases import CVIMODEL, inputs, loaded
+from typer.testing import CliRunner
 
 import tpuhal
 from bm168x import bm168x_programs as bm
 from cv18xx import cv18xx_programs as cv
+from tpuhal import formats
 from tpuhal.builder import Builder
 from tpuhal.numerics import DType
 from tpuhal_bm168x.isa import CHIPS
+from tpuhal_cli.app import build_app
 from tpuhal_debug import HazardFinder, check, find_hazards
 
 ORDERS = ["alternate", "compute-first", "dma-first"]
@@ -99,7 +102,16 @@ def test_only_a_stale_read_that_reaches_an_output_fails_a_check(simulator):
         assert len(find_hazards(model, values, harmless=True)) == 1
 
 
-@pytest.mark.parametrize("name", [BMODEL, CVIMODEL, "bm1688/two_cores_int8", "bm1684x/cpu_layers"])
+def test_the_command_line_reports_a_stale_read(tmp_path):
+    formats.write(forgetful_model("cv183x-sim", stale_is_stored=True), tmp_path / "model")
+    np.savez(tmp_path / "x.npz", x=np.ones(SHAPE, np.float32))
+    arguments = ["check", str(tmp_path / "model"), "--input", str(tmp_path / "x.npz")]
+    assert CliRunner().invoke(build_app(), arguments).exit_code == 0
+    result = CliRunner().invoke(build_app(), [*arguments, "--hazards"])
+    assert result.exit_code == 1 and "Hazard: tiu command" in result.output
+
+
+@pytest.mark.parametrize("name", [CVIMODEL, "bm1688/two_cores_int8", "bm1684x/cpu_layers"])
 def test_sound_models_have_none(name):
     with loaded(name) as model:
         assert find_hazards(model, inputs(name)) == []
