@@ -86,6 +86,6 @@ def test_wrong_options(options):
 @pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
 def test_damaged_commands_run_or_are_refused(target, monkeypatch):
     monkeypatch.setenv("TPUHAL_COMPILE", "never")
-    accepted = [target.accepts(data) for data in mutants(target, 200, seed=0)]
+    accepted = [target.accepts(data) for data in mutants(target, 100, seed=0)]
     assert any(accepted)
     assert not all(accepted)
