@@ -1,9 +1,11 @@
 """A command on the machine that it runs on, and the tensors that its fields describe."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
+from tpuhal import limits
 from tpuhal.errors import CommandError
 from tpuhal.hal import HostMemory
 from tpuhal.isa import Command
@@ -34,6 +36,10 @@ class Machine:
         else:
             parts = self.local.view(address, DType.U8, shape, strides)
         return (parts if dtype.itemsize > 1 else parts.with_axes(parts.axes[:-1])).astype(dtype)
+
+    def check_fits(self, shape: Shape) -> None:
+        """A larger local result overwrites itself, at a cost that only its shape's fields would bound."""
+        limits.check("the number of elements in a local result", math.prod(shape), self.local.data.size)
 
 
 class Operation:
@@ -71,7 +77,9 @@ class Operation:
 
     def planes(self, operand: str, count: int, shape: Shape | None = None) -> list[View]:
         """A wide element lies in several planes of the operand's own type, a `b` stride apart."""
-        if operand != "res0":
+        if operand == "res0":
+            self.machine.check_fits(shape or self.shape(operand))
+        else:
             self.require(**{f"{operand}_const": 0})
         shape, address, dtype = shape or self.shape(operand), self.address(operand), self.dtype(operand)
         *strides, gap = self._strides(operand, address, shape, dtype.itemsize)

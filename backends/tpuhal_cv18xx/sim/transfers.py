@@ -98,6 +98,8 @@ def _stream_room(op: Operation, compressed: End) -> tuple[View, Array]:
 
 def _view(op: Operation, side: Side) -> View:
     place = end(op.command, side)
+    if side == "dst" and not place.is_global:
+        op.machine.check_fits(place.shape)
     dtype = DType.BF16 if place.itemsize == 2 else DType.I8 if op["int8_sign"] else DType.U8
     return op.machine.view(place.address, dtype, place.shape, place.strides, is_global=place.is_global)
 

@@ -91,12 +91,12 @@ def _tensor(case: Cv18xxCase, order: tuple[int, ...] = (0, 1, 2, 3), kept: int =
     if case.name == "local.tensor" and case.chance():
         fields[case.pick("mv_lut_idx", "mv_lut_base")] = 1
     # The vendor's simulator ends the process when it makes the table index of a NaN.
-    style = "finite" if "mv_lut_idx" in fields and case.style == "any" else None
+    packing, style = (Packing.ALIGNED, "finite") if "mv_lut_idx" in fields else (Packing.EXPLICIT, None)
     for side, is_global, dtype, size in zip(("src", "dst"), _ends(case), types, shapes, strict=True):
         if is_global:
             fields |= _global(case, side, dtype, size)
         else:
-            fields |= _local(case, side, dtype, size, Packing.ALIGNED if style else Packing.EXPLICIT, style)
+            fields |= _local(case, side, dtype, size, packing, style)
     _emit(case, types, fields)
 
 
