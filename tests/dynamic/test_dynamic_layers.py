@@ -116,3 +116,15 @@ def test_a_yolov8_head_suppresses_within_a_class_only():
     scores = np.float32([[0.6, 0], [0.9, 0], [0, 0.7], [0.2, 0.1]])
     y = run_layer(148, [np.hstack([boxes, scores]).T[None].copy()], "f32", words(200, 0.5, 0.5, 0, 640))
     np.testing.assert_array_equal(y, np.float32([[[[0, 0, 0.9, 10, 10, 8, 8], [0, 1, 0.7, 10, 10, 8, 8]]]]))
+
+
+def test_an_lstm_with_open_gates_adds_up_its_inputs_in_both_directions():
+    x = np.float32([0.1, 0.2, 0.3]).reshape(3, 1, 1)
+    weights = np.float32([[[0, 0, 0, 1], [0, 0, 0, 0]]] * 2)
+    biases = np.float32([[30, 30, 30, 0, 0, 0, 0, 0]] * 2)
+    start = np.zeros((2, 1, 1), np.float32)
+    parameters = bytes(72) + b"\1\1\0\0" + words(3, 1, 1, 1, 2, 1, 1, 0, 0)
+    y = run_layer(116, [x, weights, biases, start, start], "f32", parameters)
+    steps = np.tanh(x.ravel())
+    expected = np.tanh([steps.cumsum(), steps[::-1].cumsum()[::-1]]).T
+    np.testing.assert_allclose(y.reshape(3, 2), expected, rtol=1e-6)

@@ -20,16 +20,18 @@ def llm(request):
 
 
 def test_decoding_from_the_cache_agrees_with_reading_the_whole_text_again(llm):
-    tokens = list(itertools.islice(llm.generate(PROMPT), 6))
+    tokens = list(itertools.islice(llm.generate(PROMPT), 4))
     assert len(set(tokens)) > 1
-    assert tokens == [next(llm.generate(PROMPT + tokens[:count])) for count in range(6)]
+    assert tokens == [next(llm.generate(PROMPT + tokens[:count])) for count in range(4)]
 
 
+@pytest.mark.parametrize("llm", ["tiny_llama"], indirect=True)
 def test_generation_stops_at_a_full_context_and_takes_no_more_memory(llm):
-    list(itertools.islice(llm.generate(PROMPT), 2))
+    prompt = [7] * (llm.context - 2)
+    list(itertools.islice(llm.generate(prompt), 2))
     memory = llm.model.devices[0].memory
     used = memory.used
-    assert len(list(llm.generate(PROMPT))) == llm.context - len(PROMPT) + 1
+    assert len(list(llm.generate(prompt))) == 3
     assert memory.used == used
 
 

@@ -12,6 +12,7 @@ from tpuhal_bm168x.dynamic.ir import Layer
 # What else the vendor's compiler emits, so that a refusal can say what is missing.
 _OTHER_NAMES = {
     2: "local_response_norm",
+    115: "gru",
     118: "custom",
     120: "max_unpool",
     126: "index_put",

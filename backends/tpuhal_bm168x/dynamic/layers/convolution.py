@@ -119,23 +119,19 @@ def deconv(call: DynamicCall, p: Parameters) -> Array:
     return result[..., 0] if x.ndim == 3 else result
 
 
-@layer(109, f"{_CONV_3D} _:2Q _:3i", local=f"{_CONV_3D} _:6i")
+@layer(109, f"{_CONV_3D} _:2Q _:3i")
 def conv3d(call: DynamicCall, p: Parameters) -> Array:
     """The kernel's depth is folded into the channels, and the result's into the batch."""
     chip, (x, stored, *rest) = chip_of(call), call.inputs
     block, channels = channel_block(chip, DType.of(stored.dtype)), x.shape[1] // p.groups
-    if call.local:
-        planes = stored_filters.unblocked(stored, [p.outputs * p.kernel[0], channels, *p.kernel[1:]], block)
-        filters = planes.reshape(p.outputs, p.kernel[0], channels, *p.kernel[1:]).swapaxes(1, 2)
-    else:
-        filters = stored_filters.unblocked(stored, [p.outputs, channels * p.kernel[0], *p.kernel[1:]], block)
+    filters = stored_filters.unblocked(stored, [p.outputs, channels * p.kernel[0], *p.kernel[1:]], block)
     folded, (depth, *slides) = _folded(
         x, Slide.each(x.shape[2:], p.kernel, p.stride, p.pads, p.dilation), 0, p.fill
     )
     totals = convolve(
         chip,
         folded.swapaxes(1, 2).reshape(len(x) * depth.size, -1, *x.shape[3:]),
-        filters.reshape(p.outputs, -1, *p.kernel[1:]),
+        filters,
         rest[0] if p.has_bias else None,
         slides,
         fill=p.fill,

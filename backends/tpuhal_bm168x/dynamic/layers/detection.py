@@ -129,9 +129,18 @@ def yolov5(call: DynamicCall, p: Parameters) -> Array:
         centre = (_grid(cells) + doubled[..., :2] - boxes.HALF) * np.float32(p.strides[index])
         return np.concatenate([centre, doubled[..., 2:] * doubled[..., 2:] * anchors], -1)
 
-    if "anchors" in vars(p):
-        return _yolo(call, p, _anchored(call, p, decode))
-    return _yolo(call, p, (_candidates(p, x[:, :4], x[:, 4:5] * x[:, 5:]) for x in _floats(call)[0]))
+    if "anchors" not in vars(p):
+        return _yolo(call, p, (_candidates(p, x[:, :4], x[:, 4:5] * x[:, 5:]) for x in _floats(call)[0]))
+    image_size = np.array(call.inputs[0].shape[:1:-1], np.float32) * np.float32(p.strides[0])
+    return _within(_yolo(call, p, _anchored(call, p, decode))[0, 0], image_size)[None, None]
+
+
+def _within(rows: Array, image_size: Array) -> Array:
+    """Detections cut to the image, without those that lie outside it."""
+    corners = np.clip(boxes.corners(rows[:, 3:5], rows[:, 5:]), 0, np.tile(image_size - 1, 2))
+    size = boxes.sizes(corners)
+    cut = np.hstack([rows[:, :3], corners[:, :2] + size * boxes.HALF, size]).astype(rows.dtype)
+    return np.asarray(cut[(size > 0).all(1)])
 
 
 @layer(148, _DECODED)
