@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tpuhal import lazy
 from tpuhal.errors import (
     AccessError,
     BackendError,
@@ -49,15 +50,14 @@ __all__ = [
     "unregister_plugin",
 ]
 
-# These need numpy, which `tpuhal --help` should not wait for.
-_LAZY = {"ModelFile": "formats", "read": "formats", "Model": "runtime", "load": "runtime"}
-_PACKAGES = ("builder", "formats", "hal", "isa", "numerics")
-
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name in _PACKAGES:
-            return import_module(f"tpuhal.{name}")
-        if name not in _LAZY:
-            raise AttributeError(f"module 'tpuhal' has no attribute {name!r}")
-        return getattr(import_module(f"tpuhal.{_LAZY[name]}"), name)
+    # These need numpy, which `tpuhal --help` should not wait for.
+    __getattr__ = lazy.exports(
+        __name__,
+        formats=["ModelFile", "read"],
+        runtime=["Model", "load"],
+        builder=[],
+        hal=[],
+        isa=[],
+        numerics=[],
+    )

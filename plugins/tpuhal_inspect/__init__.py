@@ -6,7 +6,7 @@ Plugin discovery imports this module, so everything else is imported on first us
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-import tpuhal
+from tpuhal import hookimpl, lazy
 
 if TYPE_CHECKING:
     import typer
@@ -17,14 +17,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Difference", "Inspection", "Listing", "diff_models", "disassemble", "inspect_model"]
 
-_HOMES = {
-    **dict.fromkeys(("Difference", "diff_models"), "differences"),
-    **dict.fromkeys(("Inspection", "inspect_model"), "inspection"),
-    **dict.fromkeys(("Listing", "disassemble"), "listing"),
-}
 
-
-@tpuhal.hookimpl
+@hookimpl
 def tpuhal_commands(app: "typer.Typer") -> None:
     from tpuhal_inspect.disasm_command import disasm
     from tpuhal_inspect.inspect_command import inspect
@@ -34,8 +28,9 @@ def tpuhal_commands(app: "typer.Typer") -> None:
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    __getattr__ = lazy.exports(
+        __name__,
+        differences=["Difference", "diff_models"],
+        inspection=["Inspection", "inspect_model"],
+        listing=["Listing", "disassemble"],
+    )

@@ -6,7 +6,7 @@ Plugin discovery imports this module, so everything else is imported on first us
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-import tpuhal
+from tpuhal import hookimpl, lazy
 
 if TYPE_CHECKING:
     import typer
@@ -18,16 +18,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Profile", "profile_model", "write_csv", "write_html", "write_trace"]
 
-_HOMES = {
-    "Profile": "records",
-    "profile_model": "profiler",
-    "write_csv": "exports",
-    "write_html": "page",
-    "write_trace": "exports",
-}
 
-
-@tpuhal.hookimpl
+@hookimpl
 def tpuhal_commands(app: "typer.Typer") -> None:
     from tpuhal_profile.command import profile
 
@@ -35,8 +27,10 @@ def tpuhal_commands(app: "typer.Typer") -> None:
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name in _HOMES:
-            return getattr(import_module(f"tpuhal_profile.{_HOMES[name]}"), name)
-        raise AttributeError(f"module 'tpuhal_profile' has no attribute {name!r}")
+    __getattr__ = lazy.exports(
+        __name__,
+        exports=["write_csv", "write_trace"],
+        page=["write_html"],
+        profiler=["profile_model"],
+        records=["Profile"],
+    )
