@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from tpuhal.errors import FileError
+from tpuhal.errors import FileError, InputError
 
 PathLike = str | os.PathLike[str]
 
@@ -16,6 +16,8 @@ PathLike = str | os.PathLike[str]
 @contextmanager
 def reporting(action: str, path: PathLike) -> Iterator[None]:
     """Turn an operating-system or text-decoding failure into a FileError about `path`."""
+    if "\0" in str(path):
+        raise InputError(f"cannot {action} {str(path)[:80]!r}: a path cannot hold a null character")
     try:
         yield
     except OSError as error:
@@ -32,9 +34,9 @@ def read_text(path: PathLike) -> str:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only once the block has succeeded."""
-    target = Path(os.path.realpath(path))
-    draft = target.parent / f".tpuhal-{secrets.token_hex(8)}.tmp"
     with reporting("write", path):
+        target = Path(os.path.realpath(path))
+        draft = target.parent / f".tpuhal-{secrets.token_hex(8)}.tmp"
         if target.exists() and not target.is_file():
             raise FileError(f"cannot write {path}: it is not a regular file")
         try:

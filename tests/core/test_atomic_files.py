@@ -53,3 +53,9 @@ def test_only_regular_files_are_replaced(tmp_path):
     with pytest.raises(tpuhal.FileError, match="not a regular file"):
         files.write_bytes(tmp_path / "pipe", b"new")
     assert (tmp_path / "pipe").is_fifo()
+
+
+@pytest.mark.parametrize("use", [files.read_text, lambda path: files.write_bytes(path, b"")])
+def test_a_null_character_in_a_path_is_refused(use):
+    with pytest.raises(tpuhal.InputError, match="null character"):
+        use("a\0b")

@@ -78,8 +78,6 @@ def _pieces(file: ModelFile) -> Iterable[Blob]:
 
 
 def _model_path(path: Path) -> Path:
-    if "\0" in str(path):
-        raise InputError("a path cannot hold a null character; pass a model's contents as bytes")
     with files.reporting("read", path):
         if not path.is_dir():
             return path
