@@ -12,6 +12,7 @@ import numpy as np
 from tpuhal import InputError
 from tpuhal.numerics import Array, DType
 from tpuhal.numerics.host_math import Budget
+from tpuhal.numerics.sizes import dense_strides
 from tpuhal_cpu_layers.call import Call
 
 # Operation 2 is both of the vendor's subtractions, and its maximum and minimum add to the old value.
@@ -26,7 +27,7 @@ _UPDATES: Mapping[int, Callable[[Array, Array], Array]] = {
 
 
 def _strides(shape: Sequence[int]) -> Array:
-    return np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], np.int64)
+    return np.array(dense_strides(shape), np.int64)
 
 
 def _checked(call: Call, offsets: Array, count: int) -> Array:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from tpuhal.errors import InputError
 from tpuhal.hal import CommandEngine, GlobalTensor
-from tpuhal.hal.kernel_tensors import checked_shape, dense_strides
+from tpuhal.hal.kernel_tensors import checked_shape
 from tpuhal.numerics import Array, DType
+from tpuhal.numerics.sizes import dense_strides
 
 # These are the registers that compiled models keep their weights, and their inputs and outputs, on.
 CONSTANTS_BASE = 1

@@ -6,10 +6,7 @@ from tpuhal.errors import InputError, OutOfMemoryError
 from tpuhal.hal import Chip, LocalTensor
 from tpuhal.hal.kernel_tensors import Shape
 from tpuhal.numerics import DType
-
-
-def round_up(value: int, unit: int) -> int:
-    return -(-value // unit) * unit
+from tpuhal.numerics.sizes import round_up
 
 
 class Lanes:

@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from tpuhal.builder.bases import CONSTANTS_BASE
-from tpuhal.builder.lanes import round_up
 from tpuhal.formats import ModelFile, Net, Region, RegionKind, Stage, StaticSubnet, Tensor, Weights
 from tpuhal.hal import AddressMap, Binding, Buffer, CommandEngine, Emitter, HostMemory
 from tpuhal.isa import Program
+from tpuhal.numerics.sizes import round_up
 
 if TYPE_CHECKING:
     from tpuhal.builder.kernel import Kernel

@@ -10,6 +10,7 @@ import numpy as np
 from tpuhal.errors import AccessError
 from tpuhal.hal.memory import Memory
 from tpuhal.numerics import Array
+from tpuhal.numerics.sizes import round_up
 
 _PAGE = 4096
 
@@ -33,7 +34,7 @@ class HostMemory(Memory):
         for start in self._starts:
             if address + size + _PAGE <= start:
                 break
-            address = start + -(-self._arrays[start].size // _PAGE) * _PAGE + _PAGE
+            address = start + round_up(self._arrays[start].size, _PAGE) + _PAGE
         try:
             self._arrays[address] = zeros(size)
         except (OSError, MemoryError):

@@ -8,6 +8,7 @@ import attrs
 
 from tpuhal.errors import InputError
 from tpuhal.numerics import DType
+from tpuhal.numerics.sizes import dense_strides
 
 Shape = tuple[int, ...]
 
@@ -20,10 +21,6 @@ def checked_shape(sizes: Sequence[int]) -> Shape:
     if min(shape, default=0) < 1:
         raise InputError(f"a shape is one or more positive integers, not {sizes!r}")
     return shape
-
-
-def dense_strides(shape: Shape) -> Shape:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 @attrs.frozen(kw_only=True)
@@ -70,7 +67,7 @@ class GlobalTensor:
         sizes = [size for size in self.shape if size > 1]
         steps = [step for size, step in zip(self.shape, self.strides, strict=True) if size > 1]
         strides = dense_strides(shape)
-        if tuple(steps) != dense_strides(tuple(sizes)):
+        if tuple(steps) != dense_strides(sizes):
             if sizes != [size for size in shape if size > 1] or (shape[-1] > 1 and steps[-1] != 1):
                 raise InputError(f"{self} has gaps, so it cannot take the shape {list(shape)}")
             strides = tuple(

@@ -11,6 +11,7 @@ import numpy as np
 from tpuhal.errors import InputError
 from tpuhal.hal.memory import Buffer, Memory
 from tpuhal.numerics import Array, DType
+from tpuhal.numerics.sizes import round_up
 
 
 def as_shape(sizes: Sequence[int]) -> tuple[int, ...]:
@@ -46,7 +47,7 @@ class DeviceTensor:
             raise InputError(
                 f"{dtype}{list(shape)} cannot be stored as {interleave}N: use 1N, or 4N for 8-bit batches"
             )
-        return -(-shape[0] // 4) * 4 * math.prod(shape[1:])
+        return round_up(shape[0], 4) * math.prod(shape[1:])
 
     @property
     def nbytes(self) -> int:
