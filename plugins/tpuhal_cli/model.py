@@ -1,6 +1,6 @@
 """`tpuhal model combine | extract | weights`."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,19 +8,13 @@ import typer
 
 import tpuhal
 from tpuhal import files
+from tpuhal_cli.arguments import ModelArgument, NetOption, StageOption, name_or_number, net_key
 from tpuhal_cli.output import JsonOption, print_json, print_table, say
 
 if TYPE_CHECKING:
     from tpuhal.formats import ModelFile, Net
 
 app = typer.Typer(help="Combine, split and edit model files.", no_args_is_help=True, rich_markup_mode=None)
-
-ModelArgument = Annotated[Path, typer.Argument(help="A bmodel, a cvimodel or a context directory.")]
-NetOption = Annotated[str | None, typer.Option(help="A net's name or index.")]
-StageOption = Annotated[int | None, typer.Option(help="A stage's index, or a cvimodel's program number.")]
-LocationsOption = Annotated[
-    Path | None, typer.Option(help="The tensor_location.json that names the layers, if not beside the model.")
-]
 
 
 @app.command()
@@ -42,7 +36,7 @@ def extract(
     """Save one net or stage as a model. With neither chosen, save every stage into a folder."""
     file = tpuhal.read(model)
     if net is not None or stage is not None:
-        _save(tpuhal.formats.extract(file, net=net_key(file, net), stage=stage), output)
+        _save(tpuhal.formats.extract(file, net=net_key(file, net) or 0, stage=stage), output)
         return
     with files.reporting("make the folder", output):
         output.mkdir(parents=True, exist_ok=True)
@@ -66,7 +60,7 @@ def weights(
 ) -> None:
     """List a model's weights, save one's bytes, or replace them."""
     file = tpuhal.read(model)
-    chosen = net_key(file, net)
+    chosen = net_key(file, net) or 0
     if weight is None and replace is None and output is None:
         _list_weights(file.nets if net is None else (file.net(chosen),), stage, as_json)
         return
@@ -75,7 +69,7 @@ def weights(
     block = file.net(chosen).stage(stage or 0).weights
     if block is None:
         raise tpuhal.InputError(f"stage {stage or 0} of net {file.net(chosen).name!r} has no weights")
-    key = _name_or_number(weight, {entry.name for entry in block.entries})
+    key = name_or_number(weight, {entry.name for entry in block.entries})
     if replace is None:
         files.write_bytes(output, bytes(block.read(key)))
         say(f"wrote {output}")
@@ -83,17 +77,6 @@ def weights(
     with files.reporting("read", replace):
         data = replace.read_bytes()
     _save(tpuhal.formats.replace_weight(file, key, data, net=chosen, stage=stage or 0), output)
-
-
-def _name_or_number(text: str, names: Collection[str]) -> str | int:
-    try:
-        return text if text in names else int(text, 0)
-    except ValueError:
-        return text
-
-
-def net_key(file: "ModelFile", net: str | None) -> str | int:
-    return 0 if net is None else _name_or_number(net, {part.name for part in file.nets})
 
 
 def _parts(file: "ModelFile") -> "Iterator[tuple[str, ModelFile]]":

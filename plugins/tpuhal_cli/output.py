@@ -6,8 +6,6 @@ from typing import Annotated, Any
 
 import typer
 
-__all__ = ["JsonOption", "print_json", "print_table", "printable", "say", "warn"]
-
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 
 _UNWRAPPED_WIDTH = 1 << 16

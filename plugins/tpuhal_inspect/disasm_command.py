@@ -8,7 +8,7 @@ import attrs
 import typer
 
 import tpuhal
-from tpuhal_cli.model import LocationsOption, ModelArgument, NetOption, StageOption, net_key
+from tpuhal_cli.arguments import LocationsOption, ModelArgument, NetOption, StageOption, net_key
 from tpuhal_cli.output import JsonOption, print_json, say
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def disasm(
     from tpuhal_inspect import diff_models, disassemble
 
     file = tpuhal.read(model)
-    key = None if net is None else net_key(file, net)
+    key = net_key(file, net)
     if other is not None:
         differences = diff_models(file, other, net=key, stage=stage)
         if as_json:

@@ -9,7 +9,7 @@ import attrs
 import typer
 
 from tpuhal import InputError
-from tpuhal_cli.model import ModelArgument
+from tpuhal_cli.arguments import ModelArgument
 from tpuhal_cli.output import JsonOption, print_json, say
 
 if TYPE_CHECKING:

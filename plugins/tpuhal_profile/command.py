@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import tpuhal
-from tpuhal_cli.model import LocationsOption, ModelArgument, NetOption, StageOption
+from tpuhal_cli.arguments import LocationsOption, ModelArgument, NetOption, StageOption, net_key
 from tpuhal_cli.output import JsonOption, print_json, print_table, say, warn
 
 if TYPE_CHECKING:
@@ -33,7 +33,6 @@ def profile(
     from tpuhal_debug import find_locations
     from tpuhal_profile import profile_model, write_csv, write_html, write_trace
     from tpuhal_run import read_inputs
-    from tpuhal_run.job import net_key
 
     with tpuhal.load(model) as loaded:
         key = net_key(loaded.file, net)
