@@ -1,7 +1,6 @@
 """A hardware abstraction framework for AI chips, with fast bit-exact simulators of Sophgo TPUs."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tpuhal import lazy
 from tpuhal.errors import (

@@ -3,8 +3,7 @@
 Plugin discovery imports this module, so everything else is imported on first use.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tpuhal import hookimpl, lazy
 
