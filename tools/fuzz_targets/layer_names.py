@@ -2,13 +2,12 @@
 
 from functools import cache
 
-import attrs
-
 import tpuhal
 from fuzz_targets import CASES, Target
 from tpuhal.formats import Stage
 from tpuhal.hal import Device
-from tpuhal_debug import name_layers
+from tpuhal_debug.layers import location_file
+from tpuhal_debug.layers.located import located_layers
 
 _SEED_BYTES = 6000
 
@@ -25,7 +24,8 @@ def _seeds() -> list[bytes]:
 
 def _name(data: bytes) -> None:
     stage, device = _opened()
-    name_layers(attrs.evolve(stage, tensor_locations=data), device)
+    entries = location_file.parse(str(data, "utf-8", "replace"))
+    located_layers(entries, {0: device.engine.decode(stage.subnets[0].program)}, device)
 
 
 TARGETS = [Target("tensor_locations", _seeds, _name)]
