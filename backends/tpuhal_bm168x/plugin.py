@@ -33,6 +33,10 @@ def tpuhal_backends() -> "Iterator[Backend]":
         simulated=False,
         open=_open_card,
         unavailable=_why_no_card,
+        lacks={
+            "local_memory": "the driver cannot read it",
+            "observers": "the firmware runs a whole program at once",
+        },
     )
 
 
