@@ -119,4 +119,4 @@ def test_there_are_eight_base_registers():
 
 def test_a_result_larger_than_local_memory_is_refused():
     with pytest.raises(tpuhal.LimitError, match="elements in a local result is 16,000,000"):
-        run(CHIP, [double(CHIP, res0_str=3, res0_h=4000, res0_w=4000)])
+        run(CHIP, [double(CHIP, res0_str=3, opd0_str=3, res0_h=4000, res0_w=4000)])
