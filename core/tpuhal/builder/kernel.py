@@ -51,6 +51,8 @@ class LoadedKernel:
     """`tensors` holds each input and output by name. Closing frees the buffers that loading allocated."""
 
     def __init__(self, kernel: Kernel, device: Device, bases: Mapping[int, Buffer]) -> None:
+        if not isinstance(device, Device):
+            raise InputError(f"a kernel is loaded on a device from tpuhal.open_device, not on {device!r}")
         if device.chip.name != kernel.chip:
             raise BackendError(
                 f"the kernel was built for {kernel.chip}, but the device is a {device.chip.name}"

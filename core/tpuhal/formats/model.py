@@ -317,9 +317,9 @@ class Net(Record):
     cascade: Cascade | None = None
 
     def stage(self, index: int) -> Stage:
-        if not 0 <= index < len(self.stages):
-            raise InputError(f"net {self.name!r} has no stage {index}; it has 0 to {len(self.stages) - 1}")
-        return self.stages[index]
+        if index not in range(len(self.stages)):
+            raise InputError(f"net {self.name!r} has no stage {index!r}; it has 0 to {len(self.stages) - 1}")
+        return self.stages[int(index)]
 
 
 @attrs.frozen(kw_only=True)

@@ -25,7 +25,8 @@ class Buffer:
         return self.size
 
     def __getitem__(self, part: slice) -> "Buffer":
-        if not isinstance(part, slice) or part.step not in (None, 1):
+        plain = isinstance(part, slice) and part.step in (None, 1)
+        if not plain or not all(bound is None or _is_integer(bound) for bound in (part.start, part.stop)):
             raise InputError(f"a buffer is cut by a plain slice such as [16:32], not by {part!r}")
         start = int(part.start or 0)
         stop = self.size if part.stop is None else int(part.stop)
@@ -51,7 +52,9 @@ class Memory(ABC):
     """Global memory. This class keeps the books and checks every call; a backend moves the bytes."""
 
     def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
+        if not _is_integer(capacity) or capacity <= 0:
+            raise InputError(f"a device's memory is a positive number of bytes, not {capacity!r}")
+        self.capacity = int(capacity)
         self._allocations: dict[int, Buffer] = {}
         self._used = self._serial = 0
         self._closed = False
@@ -68,7 +71,7 @@ class Memory(ABC):
             return list(self._allocations.values())
 
     def allocate(self, size: int) -> Buffer:
-        if not isinstance(size, int | np.integer) or size <= 0:
+        if not _is_integer(size) or size <= 0:
             raise InputError(f"cannot allocate {size!r} bytes: the size must be a positive integer")
         size = int(size)
         with self._lock:
@@ -108,7 +111,7 @@ class Memory(ABC):
 
     def copy(self, destination: Buffer, source: Buffer) -> None:
         """Copy all of `source`, which may be on another device, to the start of `destination`."""
-        if source.memory is not self:
+        if isinstance(source, Buffer) and source.memory is not self:
             self.write(destination, source.memory.read(source))
             return
         self.check(destination)
@@ -150,6 +153,10 @@ class Memory(ABC):
     def move(self, destination: int, source: int, size: int) -> None:
         """Copy within the device."""
         self.store(destination, self.load(source, size))
+
+
+def _is_integer(value: object) -> bool:
+    return isinstance(value, int | np.integer)
 
 
 def _as_bytes(data: Bytes) -> Array:

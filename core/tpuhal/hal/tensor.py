@@ -35,7 +35,9 @@ class DeviceTensor:
         cls, memory: Memory, dtype: DType, shape: Sequence[int], *, interleave: int = 1
     ) -> "DeviceTensor":
         """A tensor in a new buffer, which is the caller's to free."""
-        size = cls.size_of(dtype, shape, interleave=interleave)
+        if not isinstance(dtype, DType):
+            raise InputError(f"a device tensor's type is a tpuhal.numerics.DType, not {dtype!r}")
+        size = cls.size_of(dtype, _checked_extents(shape), interleave=interleave)
         return cls(memory.allocate(size or 1), dtype, shape, interleave=interleave)
 
     @staticmethod
@@ -64,8 +66,8 @@ class DeviceTensor:
 
     def reshape(self, shape: Sequence[int]) -> "DeviceTensor":
         """The start of the same buffer, under another shape."""
-        tensor = DeviceTensor(self.buffer, self.dtype, shape, interleave=self.interleave)
-        if min(shape, default=0) < 0 or tensor.nbytes > self.buffer.size:
+        tensor = DeviceTensor(self.buffer, self.dtype, _checked_extents(shape), interleave=self.interleave)
+        if tensor.nbytes > self.buffer.size:
             raise InputError(f"{self.dtype}{list(shape)} does not fit a buffer of {self.buffer.size:,} bytes")
         return tensor
 
@@ -99,6 +101,14 @@ class DeviceTensor:
 
     def free(self) -> None:
         self.buffer.free()
+
+
+def _checked_extents(shape: Sequence[int]) -> tuple[int, ...]:
+    with suppress(TypeError):
+        extents = tuple(map(operator.index, shape))
+        if min(extents, default=0) >= 0:
+            return extents
+    raise InputError(f"a shape is a list of integers from 0 up, not {shape!r}")
 
 
 def _bounds(rows: int | slice, count: int) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tpuhal.errors import InputError
 from tpuhal.numerics.types import Array, DType, Rounding
 
 
@@ -40,6 +41,8 @@ def quantize(
     rounding: Rounding = Rounding.HALF_AWAY,
 ) -> Array:
     """Round `values * scale + zero_point`, computed in f32, and saturate. NaN becomes 0."""
+    if dtype.is_float:
+        raise InputError(f"quantising gives integers, not {dtype}; round floats with to_float")
     with np.errstate(over="ignore", invalid="ignore"):
         scaled = np.asarray(values, np.float32) * np.float32(scale) + np.float32(zero_point)
     whole = round_to_integer(scaled, rounding).astype(np.float64 if dtype.bits > 16 else np.float32)

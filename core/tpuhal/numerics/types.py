@@ -54,6 +54,10 @@ class DType(enum.Enum):
         return self.value
 
     @classmethod
+    def _missing_(cls, value: object) -> "DType":
+        raise InputError(f"there is no type {value!r}; choose from {', '.join(map(str, cls))}")
+
+    @classmethod
     def of(cls, dtype: DTypeLike) -> "DType":
         """The type that holds the elements of a numpy type."""
         wanted = np.dtype(dtype)

@@ -1,0 +1,45 @@
+"""Likely mistakes in calls of the lower tiers end in an InputError, too."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tpuhal
+from tpuhal.builder import Builder
+from tpuhal.hal import DeviceTensor, HostMemory
+from tpuhal.numerics import DType, quantize
+
+MODEL = Path(__file__).parents[1] / "data" / "bm1684x" / "add" / "model.bmodel"
+
+
+@pytest.mark.parametrize("memory", ["1G", 0, -1, 1.5])
+def test_a_memory_size_that_is_no_count_of_bytes(backend, memory):
+    if not backend.simulated:
+        pytest.skip("a card's memory has its own size")
+    with pytest.raises(tpuhal.InputError, match="bytes"):
+        tpuhal.open_device(backend.name, memory=memory)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda memory: memory.allocate(8)[1.5:], "plain slice"),
+        (lambda memory: memory.copy(memory.allocate(8), b"bytes"), "expected a Buffer"),
+        (lambda memory: DeviceTensor.allocate(memory, np.float32, (2,)), "DType"),
+        (lambda memory: DeviceTensor.allocate(memory, DType.F32, 2), "a shape is"),
+        (lambda memory: DeviceTensor.allocate(memory, DType.F32, (-2, -2)), "a shape is"),
+        (lambda memory: DeviceTensor.allocate(memory, DType.F32, (4,)).reshape((2.5,)), "a shape is"),
+        (lambda _: DType("f64"), "choose from f32"),
+        (lambda _: quantize([1.5], DType.F16), "to_float"),
+        (lambda _: tpuhal.read(MODEL).net(0).stage("0"), "no stage '0'"),
+    ],
+)
+def test_a_wrong_argument(call, message):
+    with pytest.raises(tpuhal.InputError, match=message):
+        call(HostMemory(1 << 20))
+
+
+def test_a_kernel_is_not_loaded_by_a_backends_name():
+    with tpuhal.open_device("cv181x-sim") as device, pytest.raises(tpuhal.InputError, match="open_device"):
+        Builder(device).build().load("cv181x-sim")
