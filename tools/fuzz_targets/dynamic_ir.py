@@ -8,6 +8,8 @@ import tpuhal
 from fuzz_targets import CASES, Target
 from tpuhal import formats
 from tpuhal.hal import AddressMap, Binding, DeviceTensor, DynamicLaunch
+from tpuhal_bm168x.dynamic.interpreter import bind
+from tpuhal_bm168x.dynamic.listing import describe
 
 _SMALL_IR_BYTES = 2048
 
@@ -53,10 +55,8 @@ def _split(data: bytes) -> tuple[Sample, bytes]:
 def read(data: bytes) -> None:
     sample, ir = _split(data)
     counts = len(sample.subnet.inputs), len(sample.subnet.outputs)
-    with tpuhal.open_device(f"{sample.chip}-sim") as device:
-        module = device.load_module()
-        assert module.describe_dynamic(ir, *counts).isascii()
-        module.check_dynamic(ir, *counts)
+    assert describe(ir, *counts).isascii()
+    bind(ir, *counts)
 
 
 def run(data: bytes) -> None:

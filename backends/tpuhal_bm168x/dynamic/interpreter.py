@@ -37,7 +37,7 @@ def bind(ir: bytes, inputs: int, outputs: int) -> list[Step]:
             steps.append(Step(layer, *look_up(layer)))
         except UnsupportedError as error:
             problems[str(error)] = None
-        types = [tensor.dtype for tensor in (*layer.inputs, *layer.outputs)]
+        types = [operand.dtype for operand in layer.inputs] + [result.dtype for result in layer.outputs]
         if DType.I4 in types or DType.U4 in types:
             problems["4-bit tensors are not supported in dynamic subnets"] = None
     if problems:

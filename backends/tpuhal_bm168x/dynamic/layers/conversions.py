@@ -64,7 +64,7 @@ def dequantize(call: DynamicCall, p: Parameters) -> Array:
             chip_of(call), value - scalar(p.zero_point), DType.I32, dtype, Rounding.HALF_AWAY
         )
 
-    return (Real.of(call, compute(dtype, centred, x)) * p.scale).array()
+    return np.asarray((Real.of(call, compute(dtype, centred, x)) * p.scale).array())
 
 
 @layer(24, "multiplier shift _:2i rounding", local="multiplier shift _:2i rounding _")

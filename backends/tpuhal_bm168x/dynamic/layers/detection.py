@@ -126,7 +126,7 @@ def yolov5(call: DynamicCall, p: Parameters) -> Array:
     def decode(cells: Array, index: int) -> Array:
         doubled = sigmoid(cells) * 2
         anchors = _anchors(p, range(index * p.anchors_per_map, (index + 1) * p.anchors_per_map))
-        centre = (_grid(cells) + doubled[..., :2] - boxes.HALF) * np.float32(p.strides[index])
+        centre = (_grid(cells) + doubled[..., :2] - 0.5) * np.float32(p.strides[index])
         return np.concatenate([centre, doubled[..., 2:] * doubled[..., 2:] * anchors], -1)
 
     if "anchors" not in vars(p):
@@ -139,7 +139,7 @@ def _within(rows: Array, image_size: Array) -> Array:
     """Detections cut to the image, without those that lie outside it."""
     corners = np.clip(boxes.corners(rows[:, 3:5], rows[:, 5:]), 0, np.tile(image_size - 1, 2))
     size = boxes.sizes(corners)
-    cut = np.hstack([rows[:, :3], corners[:, :2] + size * boxes.HALF, size]).astype(rows.dtype)
+    cut = np.hstack([rows[:, :3], corners[:, :2] + size / 2, size]).astype(rows.dtype)
     return np.asarray(cut[(size > 0).all(1)])
 
 

@@ -26,7 +26,7 @@ def gather(call: DynamicCall, p: Parameters) -> Array:
 
 def _elements(index: Array, axis: int) -> tuple[Array, ...]:
     """Each element's own position, but for `index` along one axis."""
-    places = list(np.indices(index.shape, sparse=True))
+    places: list[Array] = list(np.indices(index.shape, sparse=True))
     places[axis] = _positions(index)
     return tuple(places)
 
@@ -58,7 +58,7 @@ def _scattered(x: Array, places: tuple[Array, ...], updates: Array, add: bool) -
 def scatter_elements(call: DynamicCall, p: Parameters) -> Array:
     x, index, updates = call.inputs[:3]
     return _scattered(
-        x, _elements(index, p.axis), updates[tuple(map(slice, index.shape))], vars(p).get("add")
+        x, _elements(index, p.axis), updates[tuple(map(slice, index.shape))], bool(vars(p).get("add"))
     )
 
 
@@ -91,6 +91,6 @@ def _ranked(call: DynamicCall, x: Array, k: int, p: Parameters) -> list[Array]:
 @layer(92, "by_axis _:Q")
 def nonzero(call: DynamicCall, p: Parameters) -> Array:
     x = call.inputs[0]
-    checked([np.count_nonzero(x), x.ndim])
+    checked([int(np.count_nonzero(x)), x.ndim])
     places = np.argwhere(x != 0).astype(call.outputs[0].numpy)
     return places.T if p.by_axis else places

@@ -164,7 +164,7 @@ def roll(call: DynamicCall, p: Parameters) -> Array:
 
 @layer(138, "order:3i _")
 def swap_channels(call: DynamicCall, p: Parameters) -> Array:
-    return call.inputs[0].take(p.order, 1)
+    return np.asarray(call.inputs[0].take(p.order, 1))
 
 
 @layer(125, "upper diagonal", local="upper diagonal")

@@ -3,7 +3,6 @@
 import itertools
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tpuhal import limits
 from tpuhal.hal import DynamicCall
@@ -25,9 +24,7 @@ def lstm(call: DynamicCall, p: Parameters) -> list[Array]:
     steps, batch, _ = x.shape
     limits.check("the number of steps in a sequence", steps, limits.LOOP_ITERATIONS)
     directions, gates = 1 + p.both_ways, checked([steps, batch, 4 * p.hidden])[2]
-    biases = (
-        starts.pop(0).reshape(directions, 2, gates).sum(1) if p.has_bias else [np.float32(0)] * directions
-    )
+    biases = starts.pop(0).reshape(directions, 2, gates).sum(1) if p.has_bias else np.zeros(2, x.dtype)
     runs = []
     for direction, matrix in enumerate(weights.reshape(directions, -1, gates)):
         flow = slice(None, None, -1 if direction else 1)
@@ -39,7 +36,7 @@ def lstm(call: DynamicCall, p: Parameters) -> list[Array]:
     return [result.astype(call.outputs[0].numpy) for result in results]
 
 
-def _recur(x: Array, matrix: Array, bias: ArrayLike, state: Array, memory: Array) -> tuple[Array, Array]:
+def _recur(x: Array, matrix: Array, bias: Array, state: Array, memory: Array) -> tuple[Array, Array]:
     """`matrix` has a row for each of the input's features, and then for each of the state's."""
     features, states = x.shape[2], []
     for fed in x @ matrix[:features] + bias:

@@ -65,7 +65,8 @@ def padded(x: Array, slides: Sequence[Slide], fill: float) -> Array:
     result = x
     if (*outer, *sizes) != x.shape:
         result = np.full(checked([*outer, *sizes]), fill, x.dtype)
-        result[(..., *(slice(max(s.before, 0), max(s.before, 0) + s.filled, s.gap + 1) for s in slides))] = x
+        inside = (slice(max(s.before, 0), max(s.before, 0) + s.filled, s.gap + 1) for s in slides)
+        _cut(result, inside)[...] = x
     return _cut(result, (slice(max(-s.before, 0), s.after if s.after < 0 else None) for s in slides))
 
 
