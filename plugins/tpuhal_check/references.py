@@ -7,12 +7,12 @@ from pathlib import Path
 import tpuhal
 from tpuhal import InputError, Model, files
 from tpuhal.numerics import Array
-from tpuhal.runtime import NetKey
+from tpuhal.runtime.model import NetKey
+from tpuhal_cli.arguments import net_key
 from tpuhal_debug import Report, check, find_locations
 from tpuhal_run import read_inputs
 from tpuhal_run.arrays import raw_size, read_npz, split_raw
 from tpuhal_run.input_file import InputFile
-from tpuhal_run.job import net_key
 
 _INPUTS = "input_ref_data.dat"
 _OUTPUTS = "output_ref_data.dat"

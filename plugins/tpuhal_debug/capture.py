@@ -11,7 +11,8 @@ from tpuhal.formats import Stage, Tensor
 from tpuhal.hal import DeviceTensor, Observer, StageRun, Step, SubnetRun
 from tpuhal.isa import Command
 from tpuhal.numerics import Array
-from tpuhal.runtime import Inputs, NetKey, dequantized
+from tpuhal.runtime.arrays import dequantized
+from tpuhal.runtime.model import Inputs, NetKey
 from tpuhal_debug.layers import Layer, Layers, Piece, name_layers
 from tpuhal_debug.layers.records import LOAD, CommandKey, key
 from tpuhal_debug.memory import read_piece
@@ -38,7 +39,7 @@ class Captured:
 class LayerTracker(Observer):
     """Knows which stage, subnet and layer of a model is running."""
 
-    def __init__(self, model: Model, locations: files.PathLike | None = None) -> None:
+    def __init__(self, model: Model, *, locations: files.PathLike | None = None) -> None:
         self.model, self._locations = model, locations
         self.stages: dict[tuple[str, int], Layers] = {}
 
@@ -58,8 +59,8 @@ class LayerTracker(Observer):
 class Capture(LayerTracker):
     """After a run, `tensors` holds what it computed. In a loop, the last round wins."""
 
-    def __init__(self, model: Model, locations: files.PathLike | None = None) -> None:
-        super().__init__(model, locations)
+    def __init__(self, model: Model, *, locations: files.PathLike | None = None) -> None:
+        super().__init__(model, locations=locations)
         self.tensors: dict[str, Captured] = {}
         self._ranks: dict[str, tuple[int, int]] = {}
         self._clock = 0
@@ -153,7 +154,7 @@ def dump_all(
 
     Where a fused layer skips elements that nothing needs, they are stored zeros.
     """
-    capture = Capture(model, locations)
+    capture = Capture(model, locations=locations)
     model.run(inputs, net=net, observers=[capture])
     return {
         name: held.dequantized() if dequantize else held.values for name, held in capture.in_order().items()

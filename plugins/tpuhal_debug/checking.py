@@ -9,7 +9,7 @@ import numpy as np
 from tpuhal import InputError, Model, files
 from tpuhal.isa import Command
 from tpuhal.numerics import Array, DType
-from tpuhal.runtime import Inputs, NetKey
+from tpuhal.runtime.model import Inputs, NetKey
 from tpuhal_debug.capture import Capture, Captured, dump_all
 from tpuhal_debug.hazards import Hazard
 from tpuhal_debug.inner_layers import compare_inner_layers
@@ -95,7 +95,7 @@ def check(
     tolerance = tolerance or (_EXACT if twin else _USUAL)
     if len(tolerance) != 2 or not all(-1 <= least <= 1 for least in tolerance):
         raise InputError(f"the tolerance is two similarities up to 1, such as 0.99,0.9, not {tolerance}")
-    capture = Capture(model, locations)
+    capture = Capture(model, locations=locations)
     model.run(inputs, net=net, observers=[capture])
     if isinstance(reference, Model):
         reference = dump_all(

@@ -9,8 +9,9 @@ from greenlet import getcurrent, greenlet
 from tpuhal import DeviceError, InputError, Model, files
 from tpuhal.hal import Buffer, Device, DeviceTensor, Observer, StageRun, Step, SubnetRun
 from tpuhal.isa import Program
+from tpuhal.messages import suggestion
 from tpuhal.numerics import Array, DType
-from tpuhal.runtime import Inputs, NetKey, suggestion
+from tpuhal.runtime.model import Inputs, NetKey
 from tpuhal_debug import memory
 from tpuhal_debug.breakpoints import Breakpoint, CommandBreak, Event, LayerBreak, Watch
 from tpuhal_debug.capture import Capture
@@ -158,7 +159,7 @@ class Debugger(CommandDebugger):
     def __init__(
         self, model: Model, inputs: Inputs, *, net: NetKey = None, locations: files.PathLike | None = None
     ) -> None:
-        self._capture = Capture(model, locations)
+        self._capture = Capture(model, locations=locations)
         self.outputs: dict[str, Array] = {}
         observers = [self._capture, self]
         self._start(
@@ -181,7 +182,7 @@ class Debugger(CommandDebugger):
         """A copy of a named tensor, as far as it has been computed, even if its memory has been reused."""
         tensors = self._capture.tensors
         if name not in tensors:
-            raise InputError(f"no tensor {name!r} has been computed yet{suggestion(name, list(tensors))}")
+            raise InputError(f"no tensor {name!r} has been computed yet{suggestion(name, tensors)}")
         return (tensors[name].dequantized() if dequantize else tensors[name].values).copy()
 
     def before_stage(self, run: StageRun) -> None:

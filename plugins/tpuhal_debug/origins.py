@@ -11,7 +11,7 @@ from tpuhal.formats import ModelFile, StaticSubnet
 from tpuhal.hal import StageRun, Step
 from tpuhal.isa import Command, Program
 from tpuhal.numerics import Array
-from tpuhal.runtime import Inputs, NetKey
+from tpuhal.runtime.model import Inputs, NetKey
 from tpuhal_debug.capture import LayerTracker
 from tpuhal_debug.layers import Layer
 from tpuhal_debug.memory import operand
@@ -103,7 +103,7 @@ class _Found(Exception):
 
 class _Search(LayerTracker):
     def __init__(self, trial: Trial, wanted: Callable[[_Result], bool]) -> None:
-        super().__init__(trial.model, trial.locations)
+        super().__init__(trial.model, locations=trial.locations)
         self._wanted, self._count = wanted, 0
 
     def before_stage(self, run: StageRun) -> None:

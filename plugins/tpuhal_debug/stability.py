@@ -7,7 +7,7 @@ import numpy as np
 
 from tpuhal import Model, files
 from tpuhal.hal import Observer, Step, SubnetRun
-from tpuhal.runtime import Inputs, NetKey
+from tpuhal.runtime.model import Inputs, NetKey
 from tpuhal_debug.capture import LayerTracker
 from tpuhal_debug.hazards import Hazard, HazardFinder
 from tpuhal_debug.memory import poke
@@ -29,7 +29,7 @@ def find_hazards(
     Compiled models often read padding that they then drop. To tell such reads apart, the model runs again
     with junk in that memory. With `harmless`, all reads are listed and that is skipped.
     """
-    finder, tracker = HazardFinder(), LayerTracker(model, locations)
+    finder, tracker = HazardFinder(), LayerTracker(model, locations=locations)
     model.run(inputs, net=net, observers=[finder, tracker])
     hazards = [_named(hazard, tracker) for hazard in finder.hazards]
     if harmless:

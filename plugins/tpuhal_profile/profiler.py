@@ -11,7 +11,7 @@ from tpuhal.formats import Stage
 from tpuhal.hal import StageRun, Step, SubnetRun
 from tpuhal.isa import Command
 from tpuhal.numerics import Array
-from tpuhal.runtime import Inputs, NetKey
+from tpuhal.runtime.model import Inputs, NetKey
 from tpuhal_debug import Layer, LayerTracker
 from tpuhal_profile.costs import Costs
 from tpuhal_profile.memory_map import MemoryMap
@@ -57,7 +57,7 @@ class _Profiler(LayerTracker):
     """A command starts once its engine is free and its waits are over. Subnets run one after another."""
 
     def __init__(self, model: Model, locations: PathLike | None) -> None:
-        super().__init__(model, locations)
+        super().__init__(model, locations=locations)
         self._file, self._chip = model.file, model.devices[0].chip
         self._costs, self._memory = Costs(self._chip), MemoryMap(self._chip)
         self._profiles: dict[Layer, LayerProfile] = {}

@@ -9,10 +9,11 @@ from pathlib import Path
 import attrs
 
 from tpuhal import files, limits, registry
-from tpuhal.errors import Error, FileError, FormatError, InputError
+from tpuhal.errors import FileError, FormatError, InputError
 from tpuhal.formats.blobs import require_length
 from tpuhal.formats.checks import check_expansion, check_file
 from tpuhal.formats.model import Blob, ModelFile
+from tpuhal.messages import naming
 
 Decrypt = Callable[[bytes], bytes]
 Source = files.PathLike | bytes | bytearray | memoryview
@@ -47,11 +48,8 @@ def read(source: Source, *, decrypt: Decrypt | None = None) -> ModelFile:
         raise InputError(f"a model is read from a path or bytes, not from {type(source).__name__}")
     path = _model_path(Path(source))
     data = _contents(path)
-    try:
+    with naming(path):
         return _parse(data, decrypt)
-    except Error as error:
-        error.args = (f"{path}: {error}",)
-        raise
 
 
 def encode(file: ModelFile) -> bytes:

@@ -1,15 +1,15 @@
 """The command engine: decodes, relocates and executes a chip's commands."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 
 import attrs
 
-from tpuhal.errors import Error, InputError
+from tpuhal.errors import InputError
 from tpuhal.hal.addresses import AddressMap
 from tpuhal.hal.observer import Observer
 from tpuhal.isa import AddressUse, Command, Program
+from tpuhal.messages import naming
 
 
 @attrs.define(eq=False)
@@ -77,13 +77,3 @@ class CommandEngine(ABC):
     @abstractmethod
     def execute(self, executable: Executable, *, observers: Sequence[Observer] = ()) -> None:
         """Run to the end. The caller holds the cores."""
-
-
-@contextmanager
-def naming(command: Command) -> Iterator[None]:
-    """Put the command's name before the message of any error."""
-    try:
-        yield
-    except Error as error:
-        error.args = (f"{command}: {error}",)
-        raise

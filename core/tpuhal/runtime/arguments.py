@@ -1,6 +1,5 @@
 """Matches what a caller passes to a stage's tensors, and checks it before anything runs."""
 
-import difflib
 from collections.abc import Callable, Mapping, Sequence
 
 import attrs
@@ -8,6 +7,7 @@ import attrs
 from tpuhal.errors import InputError
 from tpuhal.formats import Stage, Tensor
 from tpuhal.hal import DeviceTensor, Memory, Observer
+from tpuhal.messages import suggestion
 from tpuhal.numerics import Array
 from tpuhal.runtime.arrays import as_array, to_tensor_type
 
@@ -83,11 +83,6 @@ def check_observers(observers: object) -> Sequence[Observer]:
 
 def describe(tensors: Sequence[Tensor]) -> str:
     return ", ".join(f"{tensor.name!r} {tensor.dtype}{list(tensor.shape)}" for tensor in tensors)
-
-
-def suggestion(name: object, names: Sequence[str]) -> str:
-    nearest = difflib.get_close_matches(str(name), names, n=1)
-    return f" (did you mean {nearest[0]!r}?)" if nearest else ""
 
 
 def _in_order(given: object, tensors: Sequence[Tensor], what: str) -> Sequence[object]:

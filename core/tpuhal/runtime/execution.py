@@ -6,10 +6,10 @@ from typing import Any
 from tpuhal.errors import Error
 from tpuhal.formats import Tensor
 from tpuhal.hal import DeviceTensor, KernelModule, Observer, StageRun, SubnetRun
+from tpuhal.messages import name_place
 from tpuhal.runtime.arguments import Request, Shape, Value
 from tpuhal.runtime.graph import walk
 from tpuhal.runtime.placement import Placement
-from tpuhal.runtime.site import name_place
 from tpuhal.runtime.steps import Progress
 
 

@@ -11,12 +11,13 @@ import attrs
 from tpuhal.errors import InputError
 from tpuhal.formats import ModelFile, Net, Stage
 from tpuhal.hal import Device, DeviceTensor, Memory, Observer
+from tpuhal.messages import suggestion
 from tpuhal.numerics import Array
-from tpuhal.runtime.arguments import Request, check_observers, match_inputs, match_outputs, suggestion
+from tpuhal.runtime.arguments import Request, check_observers, match_inputs, match_outputs
 from tpuhal.runtime.arrays import dequantized, to_tensor_type
+from tpuhal.runtime.buffers import release
 from tpuhal.runtime.net import LoadedNet, PlainNet
 from tpuhal.runtime.plan import PreloadPlan
-from tpuhal.runtime.shared_memory import release
 from tpuhal.runtime.site import Site
 from tpuhal.runtime.stage import Problem
 

@@ -7,8 +7,8 @@ from tpuhal.errors import Error, UnsupportedError
 from tpuhal.formats import CpuSubnet, DynamicSubnet, MergeSubnet, StaticSubnet, SwitchSubnet
 from tpuhal.hal import Buffer, Executable
 from tpuhal.isa import Command, Program
+from tpuhal.messages import name_place
 from tpuhal.runtime.plan import PreloadPlan
-from tpuhal.runtime.site import name_place
 from tpuhal.runtime.steps import CpuStep, DynamicStep, MergeStep, Setting, StaticStep, Step, SwitchStep
 
 CommandsBySlot = dict[int, dict[int, list[Command]]]

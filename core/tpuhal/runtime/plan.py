@@ -7,11 +7,10 @@ import attrs
 from tpuhal.errors import AccessError, FormatError, UnsupportedError
 from tpuhal.formats import DynamicSubnet, Region, RegionKind, Stage, StaticSubnet, StoreMode, Tensor
 from tpuhal.hal import CommandEngine, Device, DeviceTensor
-from tpuhal.hal.engine import naming
 from tpuhal.isa import AddressUse, Command, Program
+from tpuhal.messages import naming
 from tpuhal.runtime.arguments import interleave
 from tpuhal.runtime.regions import locate, regions_to_allocate
-from tpuhal.runtime.site import naming_place
 
 
 @attrs.frozen(kw_only=True)
@@ -77,13 +76,13 @@ def make_plan(stage: Stage, device: Device, *, resident_weights: bool) -> Preloa
 
     decoded: dict[int, list[tuple[Command, Sequence[AddressUse]]]] = {}
     for index, subnet in static.items():
-        with naming_place(f"subnet {index}"):
+        with naming(f"subnet {index}"):
             decoded[index] = list(_decode(subnet.program, device.engine))
     regions = regions_to_allocate(stage, [uses for pairs in decoded.values() for _, uses in pairs if uses])
 
     entries = list(_tensor_entries(stage.inputs, stage.outputs, None, regions, stage.dynamic))
     for index, part in enumerate(stage.subnets):
-        with naming_place(f"subnet {index}"):
+        with naming(f"subnet {index}"):
             dynamic = isinstance(part, DynamicSubnet)
             entries += _tensor_entries(part.inputs, part.outputs, index, regions, dynamic)
             entries += _command_entries(decoded.get(index, ()), index, regions)
@@ -109,7 +108,7 @@ def _tensor_entries(
     dynamic: bool,
 ) -> Iterator[PlanEntry]:
     for position, tensor in enumerate([*inputs, *outputs]):
-        with naming_place(f"tensor {tensor.name!r}"):
+        with naming(f"tensor {tensor.name!r}"):
             _check_store_mode(tensor, dynamic)
             size = stored_bytes(tensor)
             if tensor.address is None or not size:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import attrs
 
-from tpuhal.errors import DeviceError, Error
+from tpuhal.errors import DeviceError
 from tpuhal.hal import Device, KernelModule
 from tpuhal.runtime.shared_memory import SharedMemory
 
@@ -45,17 +45,3 @@ class Site:
         if not self.device.closed:
             with self.device.hold(range(self.device.chip.cores)):
                 pass
-
-
-def name_place(error: Error, place: str) -> None:
-    """Say where an error arose, before its message."""
-    error.args = (f"{place}: {error}",)
-
-
-@contextmanager
-def naming_place(place: str) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        name_place(error, place)
-        raise

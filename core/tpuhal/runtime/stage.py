@@ -9,13 +9,14 @@ import attrs
 from tpuhal.errors import DeviceError, Error
 from tpuhal.formats import Stage
 from tpuhal.hal import Buffer, DeviceTensor
+from tpuhal.messages import name_place
 from tpuhal.runtime.arguments import Request, Shape, conform, interleave
+from tpuhal.runtime.buffers import holds
 from tpuhal.runtime.execution import Execution
 from tpuhal.runtime.placement import Placement, commands_by_slot
 from tpuhal.runtime.plan import PreloadPlan, make_plan
 from tpuhal.runtime.selection import choose_cores
-from tpuhal.runtime.shared_memory import holds
-from tpuhal.runtime.site import Site, name_place
+from tpuhal.runtime.site import Site
 from tpuhal.runtime.steps import Setting, StaticStep
 from tpuhal.runtime.workspace import Workspace
 
@@ -166,7 +167,7 @@ class LoadedStage:
                 home = self._home(frozenset(() if self.site.share_neurons else cores), undo)
                 yield self._placement(home, (cores, weights, stand_ins), undo)
             except Error as error:
-                name_place(error, str(self))
+                name_place(error, self)
                 raise
             undo.pop_all()
 
