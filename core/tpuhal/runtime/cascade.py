@@ -12,9 +12,9 @@ from tpuhal.errors import FormatError
 from tpuhal.formats import Cascade, Net, Role, Stage, Tensor
 from tpuhal.hal import DeviceTensor
 from tpuhal.runtime.arguments import Request, Value, fit_destinations
+from tpuhal.runtime.buffers import release
 from tpuhal.runtime.execution import deliver
 from tpuhal.runtime.net import LoadedNet, PlainNet
-from tpuhal.runtime.shared_memory import release
 from tpuhal.runtime.site import Site
 from tpuhal.runtime.transfers import in_parallel
 

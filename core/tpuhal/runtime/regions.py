@@ -8,6 +8,7 @@ from tpuhal import limits
 from tpuhal.errors import AccessError
 from tpuhal.formats import Region, RegionKind, Stage
 from tpuhal.isa import AddressUse
+from tpuhal.numerics.sizes import round_up
 
 _PAGE = 4096
 
@@ -55,7 +56,7 @@ def _with_room(region: Region, regions: Sequence[Region], uses: Sequence[Sequenc
     """
     if region.kind not in (RegionKind.IO, RegionKind.NEURONS):
         return region
-    most = -(-region.size // _PAGE) * _PAGE if region.kind is RegionKind.IO else limits.SCRATCH_BYTES
+    most = round_up(region.size, _PAGE) if region.kind is RegionKind.IO else limits.SCRATCH_BYTES
     most = min(
         [most, *(other.address - region.address for other in regions if other.address > region.address)]
     )

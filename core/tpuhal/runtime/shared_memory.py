@@ -6,12 +6,10 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 import attrs
-import numpy as np
 
 from tpuhal.formats.model import Blob, Weights
 from tpuhal.hal import Buffer, Device, Memory
-
-_CHUNK = 1 << 22
+from tpuhal.runtime.buffers import filled, release, same_bytes
 
 
 @attrs.define(eq=False)
@@ -34,7 +32,7 @@ class SharedMemory:
     def weights(self, weights: Weights) -> AbstractContextManager[Buffer]:
         # A file only claims its check code, and an edited file keeps the old one.
         def holds_them(block: _Block) -> bool:
-            return block.content is weights.data or _equal(block.content, weights.data)
+            return block.content is weights.data or same_bytes(block.content, weights.data)
 
         size = len(weights.data)
         return self._borrow((weights.check_code, size), holds_them, size, weights.data)
@@ -73,33 +71,3 @@ _of_device: "weakref.WeakKeyDictionary[Device, SharedMemory]" = weakref.WeakKeyD
 
 def shared_memory(device: Device) -> SharedMemory:
     return _of_device.setdefault(device, SharedMemory(device.memory))
-
-
-def filled(memory: Memory, size: int, content: Blob) -> Buffer:
-    """A new buffer that starts with `content`."""
-    buffer = memory.allocate(size)
-    try:
-        buffer.write(content)
-    except BaseException:
-        release(buffer)
-        raise
-    return buffer
-
-
-def release(buffer: Buffer) -> None:
-    """Free a buffer, unless closing its device already has."""
-    if not buffer.freed:
-        buffer.free()
-
-
-def holds(buffer: Buffer, content: Blob) -> bool:
-    """Whether the device still has these bytes."""
-    return all(
-        buffer.read(min(_CHUNK, len(content) - start), offset=start) == bytes(content[start : start + _CHUNK])
-        for start in range(0, len(content), _CHUNK)
-    )
-
-
-def _equal(first: Blob, second: Blob) -> bool:
-    a, b = np.frombuffer(first, np.uint8), np.frombuffer(second, np.uint8)
-    return all(np.array_equal(a[i : i + _CHUNK], b[i : i + _CHUNK]) for i in range(0, a.size, _CHUNK))

@@ -38,7 +38,7 @@ from tpuhal.hal import (
 )
 from tpuhal.numerics import Array
 from tpuhal.runtime.arguments import Shape, describe
-from tpuhal.runtime.shared_memory import filled, holds, release
+from tpuhal.runtime.buffers import filled, holds, release
 from tpuhal.runtime.workspace import Workspace
 
 _Subnet = TypeVar("_Subnet", bound=Subnet)

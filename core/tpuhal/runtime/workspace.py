@@ -7,8 +7,8 @@ from tpuhal import limits
 from tpuhal.formats import Region, RegionKind, Tensor
 from tpuhal.hal import AddressMap, Binding, Buffer, DeviceTensor, HostMemory
 from tpuhal.runtime.arguments import interleave
+from tpuhal.runtime.buffers import release
 from tpuhal.runtime.plan import PreloadPlan, stored_bytes
-from tpuhal.runtime.shared_memory import release
 from tpuhal.runtime.site import Site
 
 
