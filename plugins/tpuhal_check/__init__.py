@@ -3,9 +3,9 @@
 Plugin discovery imports this module, so everything else is imported on first use.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import tpuhal
+from tpuhal import hookimpl, lazy
 
 if TYPE_CHECKING:
     import typer
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 __all__ = ["check_files"]
 
 
-@tpuhal.hookimpl
+@hookimpl
 def tpuhal_commands(app: "typer.Typer") -> None:
     from tpuhal_check.command import check
 
@@ -23,10 +23,4 @@ def tpuhal_commands(app: "typer.Typer") -> None:
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from tpuhal_check import references
-
-        return getattr(references, name)
+    __getattr__ = lazy.exports(__name__, references=["check_files"])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tpuhal import InputError
+from tpuhal_cli.arguments import LocationsOption, ModelArgument
 from tpuhal_cli.output import JsonOption, print_json, print_table, say
 from tpuhal_run.arguments import Backend, Net
 
@@ -20,7 +21,7 @@ _SUSPECTS_SHOWN = 12
 
 
 def check(
-    model: Annotated[Path, typer.Argument(help="A bmodel, a cvimodel or a context directory.")],
+    model: ModelArgument,
     reference: Annotated[
         Path | None, typer.Argument(help="An npz, a context directory or a second model.")
     ] = None,
@@ -32,7 +33,7 @@ def check(
     ] = None,
     excepts: Annotated[str, typer.Option(help="Tensors to pass over, with commas between them.")] = "",
     hazards: Annotated[bool, typer.Option("--hazards", help="Also look for races and stale reads.")] = False,
-    locations: Annotated[Path | None, typer.Option(help="The compiler's tensor_location.json.")] = None,
+    locations: LocationsOption = None,
     net: Net = None,
     backend: Backend = None,
     as_json: JsonOption = False,
@@ -71,7 +72,7 @@ def _pair(text: str) -> tuple[float, float]:
 
 
 def _commands(comparison: "Comparison") -> str:
-    from tpuhal_debug import describe_commands
+    from tpuhal_debug.layers import describe_commands
 
     subnet = comparison.layers[0].subnet if comparison.layers else 0
     work = describe_commands(comparison.commands) or ", ".join(layer.kind for layer in comparison.layers)

@@ -3,8 +3,9 @@
 Commands import this module before they show their help, so everything else is imported on first use.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from tpuhal import lazy
 
 if TYPE_CHECKING:
     from tpuhal_debug.breakpoints import Breakpoint, Event
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from tpuhal_debug.checking import Comparison, Report, check
     from tpuhal_debug.debugger import CommandDebugger, Debugger
     from tpuhal_debug.hazards import Hazard, HazardFinder
-    from tpuhal_debug.layers import Layer, Layers, Piece, describe_commands, find_locations, name_layers
+    from tpuhal_debug.layers import Layer, Layers, Piece, find_locations, name_layers
     from tpuhal_debug.origins import Origin
     from tpuhal_debug.similarity import Similarity
     from tpuhal_debug.stability import find_hazards
@@ -33,29 +34,22 @@ __all__ = [
     "Report",
     "Similarity",
     "check",
-    "describe_commands",
     "dump_all",
     "find_hazards",
     "find_locations",
     "name_layers",
 ]
 
-_MODULES = {
-    "breakpoints": ("Breakpoint", "Event"),
-    "capture": ("LayerTracker", "dump_all"),
-    "checking": ("Comparison", "Report", "check"),
-    "debugger": ("CommandDebugger", "Debugger"),
-    "hazards": ("Hazard", "HazardFinder"),
-    "layers": ("Layer", "Layers", "Piece", "describe_commands", "find_locations", "name_layers"),
-    "origins": ("Origin",),
-    "similarity": ("Similarity",),
-    "stability": ("find_hazards",),
-}
-
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        for module, names in _MODULES.items():
-            if name in names:
-                return getattr(import_module(f"{__name__}.{module}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    __getattr__ = lazy.exports(
+        __name__,
+        breakpoints=["Breakpoint", "Event"],
+        capture=["LayerTracker", "dump_all"],
+        checking=["Comparison", "Report", "check"],
+        debugger=["CommandDebugger", "Debugger"],
+        hazards=["Hazard", "HazardFinder"],
+        layers=["Layer", "Layers", "Piece", "find_locations", "name_layers"],
+        origins=["Origin"],
+        similarity=["Similarity"],
+        stability=["find_hazards"],
+    )

@@ -29,7 +29,7 @@ def compare_inner_layers(trial: Trial, reference: Mapping[str, Array]) -> list[O
 
 class _InnerResults(LayerTracker):
     def __init__(self, trial: Trial, wanted: Mapping[str, Array]) -> None:
-        super().__init__(trial.model, trial.locations)
+        super().__init__(trial.model, locations=trial.locations)
         self.compared: list[Origin] = []
         self._wanted = wanted
         self._writes: dict[Layer, list[Access]] = {}

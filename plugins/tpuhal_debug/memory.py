@@ -1,6 +1,5 @@
 """Reading and writing a device's memory by the addresses that commands use."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from tpuhal import AccessError, InputError
 from tpuhal.hal import Access, AddressMap, Buffer, Chip, Device, DeviceTensor
 from tpuhal.numerics import Array, DType
+from tpuhal.numerics.sizes import dense_strides, round_up
 from tpuhal_debug.layers import Piece
 
 
@@ -20,12 +20,9 @@ def physical_buffer(device: Device, address: int, size: int) -> Buffer:
 
 def checked_type(dtype: DType | str, shape: Sequence[int]) -> DType:
     """The type of a tensor that a user describes."""
-    types = {str(member): member for member in DType}
-    if str(dtype) not in types:
-        raise InputError(f"there is no type {dtype!r}; choose from {', '.join(types)}")
     if min(shape, default=1) < 1:
         raise InputError(f"the sizes of a tensor are positive, unlike {list(shape)}")
-    return types[str(dtype)]
+    return DType(dtype)
 
 
 def peek(device: Device, space: str, core: int, addresses: Array) -> Array:
@@ -65,7 +62,7 @@ def read_piece(device: Device, regions: AddressMap, cores: Sequence[int], piece:
         addresses = local_addresses(device.chip, piece.address, dtype, (d * n, c, h, w), piece.layout)
         values = elements(device, "local", cores[piece.core], addresses, dtype)
         return values.reshape(d, n, c, h, w).transpose(1, 2, 0, 3, 4)
-    steps = [math.prod(piece.frame[axis + 1 :]) for axis in range(len(piece.frame))]
+    steps = dense_strides(piece.frame)
     count = 1 + sum((size - 1) * step for size, step in zip(piece.sizes, steps, strict=True))
     span = DeviceTensor(regions.buffer(piece.address, dtype.nbytes(count)), dtype, (count,)).numpy()
     return np.lib.stride_tricks.as_strided(span, piece.sizes, [step * span.itemsize for step in steps])
@@ -80,7 +77,7 @@ def local_addresses(chip: Chip, address: int, dtype: DType, shape: Sequence[int]
     n, c, h, w = shape
     first, offset = divmod(address, chip.lane_bytes)
     unit = chip.vector_bytes if layout == "aligned" else 1
-    channel = -(-h * w * dtype.itemsize // unit) * unit
+    channel = round_up(h * w * dtype.itemsize, unit)
     batch = -(-(first + c) // chip.lanes) * channel
     if not 0 <= first < chip.lanes or offset + n * batch - channel + h * w * dtype.itemsize > chip.lane_bytes:
         raise AccessError(f"{dtype}{list(shape)} at {address:#x} does not fit in local memory")

@@ -7,7 +7,8 @@ from debug_cases import BMODEL, CVIMODEL, STRIPPED, both_families, case, file, i
 
 import tpuhal
 from tpuhal.formats import StaticSubnet
-from tpuhal_debug import describe_commands, dump_all, find_locations, name_layers
+from tpuhal_debug import dump_all, find_locations, name_layers
+from tpuhal_debug.layers import describe_commands
 from tpuhal_debug.layers.location_file import parse
 
 
