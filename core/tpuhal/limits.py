@@ -12,6 +12,9 @@ COMMAND_TERMS = 1 << 37
 SCRATCH_BYTES = 1 << 30
 LOOP_ITERATIONS = 100_000
 DEVICES = 32
+CORES = 64
+# Subnets may share their commands, and LZ4 packs up to 255 bytes in one.
+CODE_BYTES_PER_FILE_BYTE = 256
 CPU_LAYER_ELEMENTS = 1 << 27
 CPU_LAYER_STEPS = 1 << 31
 

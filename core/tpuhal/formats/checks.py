@@ -18,10 +18,6 @@ from tpuhal.formats.model import (
     Tensor,
 )
 
-MAX_CORES = 64
-# Subnets may share their commands, and LZ4 packs up to 255 bytes in one.
-_CODE_BYTES_PER_FILE_BYTE = 256
-
 
 def check_shape(name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
     limits.check(f"the rank of tensor {name!r}", len(shape), limits.TENSOR_RANK)
@@ -51,7 +47,7 @@ def check_expansion(file: ModelFile, file_bytes: int) -> None:
     """Refuse a small file whose subnets all repeat one blob, each use of which would cost time and memory."""
     subnets = (subnet for net in file.nets for stage in net.stages for subnet in stage.subnets)
     total = sum(map(_code_bytes, subnets))
-    limits.check("the size of all subnets' code", total, _CODE_BYTES_PER_FILE_BYTE * file_bytes)
+    limits.check("the size of all subnets' code", total, limits.CODE_BYTES_PER_FILE_BYTE * file_bytes)
 
 
 def _code_bytes(subnet: Subnet) -> int:
@@ -68,7 +64,7 @@ def _code_bytes(subnet: Subnet) -> int:
 def _check_stage(stage: Stage, where: str) -> None:
     if not stage.subnets:
         raise FormatError(f"{where} has no subnet")
-    limits.check(f"the number of cores in {where}", stage.cores, MAX_CORES)
+    limits.check(f"the number of cores in {where}", stage.cores, limits.CORES)
     _check_tensors((*stage.inputs, *stage.outputs, *stage.tensors))
     for index, subnet in enumerate(stage.subnets):
         _check_tensors((*subnet.inputs, *subnet.outputs))

@@ -6,7 +6,6 @@ from typing import Any
 from tpuhal import limits
 from tpuhal.errors import FormatError, InputError
 from tpuhal.formats.bmodel.schema import GROUPED_ENGINES, LISTED_ENGINES
-from tpuhal.formats.checks import MAX_CORES
 from tpuhal.formats.flatbuffer import Table
 from tpuhal.formats.model import Blob, Relocation, StaticSubnet
 from tpuhal.isa import Program, Stream
@@ -22,7 +21,7 @@ def read_commands(
     """`shared` yields the stage's own groups, which hold the bytes where an old subnet has only counts."""
     streams: list[Stream] = []
     if cores := subnet.take("core_commands"):
-        limits.check("the number of cores", len(cores), MAX_CORES)
+        limits.check("the number of cores", len(cores), limits.CORES)
         groups = [core["gdma_tiu_commands"] for core in cores]
         lists = [{engine: core[f"{engine}_commands"] for engine in LISTED_ENGINES} for core in cores]
         subnet[_LIST_LENGTHS] = tuple({engine: len(blobs) for engine, blobs in c.items()} for c in lists)
