@@ -32,6 +32,8 @@ MODULES = [
     "tpuhal_testing",
     "tpuhal_compat.sail",
 ]
+# Only tpuhal makes these, so how they are made is not public.
+MADE_BY_TPUHAL = {"Buffer", "Kernel", "Layers", "LoadedKernel", "Model"}
 INTRODUCTION = """# API reference
 
 This is the whole public surface, and it keeps working in every later release. Anything else, `tpuhal.sim`
@@ -46,7 +48,7 @@ class Text(str):
 def default_text(value):
     if value is inspect.Parameter.empty:
         return value
-    if isinstance(value, enum.Enum):
+    if isinstance(value, enum.Enum) and value is not attrs.NOTHING:
         return Text(f"{type(value).__name__}.{value.name}")
     return value if value is None or isinstance(value, str | int | float | tuple) else Text("...")
 
@@ -75,6 +77,8 @@ def class_lines(name, cls, seen):
         yield f"- enum `{name}`{summary(cls)} `{' '.join(cls.__members__)}`"
     elif issubclass(cls, Exception):
         yield f"- exception `{name}({cls.__base__.__name__})`{summary(cls)}"
+    elif name in MADE_BY_TPUHAL:
+        yield f"- class `{name}`{summary(cls)}"
     else:
         built = any("__init__" in vars(base) for base in own_classes(cls))
         yield f"- class `{name}{signature(cls.__init__) if built else '()'}`{summary(cls)}"
@@ -94,7 +98,7 @@ def module_lines(module, seen):
     yield f"\n## {module.__name__}\n"
     for name in module.__all__:
         thing = getattr(module, name)
-        defined = inspect.isclass(thing) or inspect.isfunction(thing)
+        defined = inspect.isclass(thing) or inspect.isfunction(inspect.unwrap(thing))
         if not defined or not thing.__module__.startswith("tpuhal"):
             yield f"- `{name}`"
         elif thing in seen:
