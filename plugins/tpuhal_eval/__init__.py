@@ -3,10 +3,9 @@
 Plugin discovery imports this module, so everything else is imported on first use.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import tpuhal
+from tpuhal import hookimpl, lazy
 
 if TYPE_CHECKING:
     import typer
@@ -17,10 +16,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Accuracy", "Agreement", "Report", "Result", "Sample", "evaluate", "read_dataset"]
 
-_MODULES = {"Sample": "dataset", "read_dataset": "dataset", "evaluate": "evaluation"}
 
-
-@tpuhal.hookimpl
+@hookimpl
 def tpuhal_commands(app: "typer.Typer") -> None:
     from tpuhal_eval.command import evaluate_command
 
@@ -28,8 +25,9 @@ def tpuhal_commands(app: "typer.Typer") -> None:
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'report')}"), name)
+    __getattr__ = lazy.exports(
+        __name__,
+        dataset=["Sample", "read_dataset"],
+        evaluation=["evaluate"],
+        report=["Accuracy", "Agreement", "Report", "Result"],
+    )

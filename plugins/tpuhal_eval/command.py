@@ -9,6 +9,7 @@ import attrs
 import typer
 
 import tpuhal
+from tpuhal_cli.arguments import net_key
 from tpuhal_cli.output import JsonOption, print_json, say, warn
 from tpuhal_run import arguments
 
@@ -44,7 +45,7 @@ def evaluate_command(
     """Measure accuracy on a data set, or agreement with an ONNX model."""
     from tpuhal_eval import evaluate, read_dataset
     from tpuhal_run import ImageOptions
-    from tpuhal_run.job import make_job, net_key
+    from tpuhal_run.job import make_job
 
     options = ImageOptions(
         pixel_format=pixel_format, mean=mean, scale=scale, fit=fit, resize=resize, pad_value=pad_value

@@ -3,10 +3,9 @@
 Plugin discovery imports this module, so everything else is imported on first use.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import tpuhal
+from tpuhal import hookimpl, lazy
 
 if TYPE_CHECKING:
     import typer
@@ -34,17 +33,8 @@ __all__ = [
     "with_surviving_tensors",
 ]
 
-_MODULES = {
-    "classes": ("Guess", "read_labels", "top_classes"),
-    "contexts": ("Difference", "Replay", "replay_context"),
-    "inputs": ("Inputs", "read_inputs"),
-    "mud": ("Mud", "read_mud"),
-    "options": ("ImageOptions",),
-    "runner": ("run_arrays", "with_surviving_tensors"),
-}
 
-
-@tpuhal.hookimpl
+@hookimpl
 def tpuhal_commands(app: "typer.Typer") -> None:
     from tpuhal_run.replay_command import replay
     from tpuhal_run.run_command import run
@@ -54,9 +44,12 @@ def tpuhal_commands(app: "typer.Typer") -> None:
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        for module, names in _MODULES.items():
-            if name in names:
-                return getattr(import_module(f"{__name__}.{module}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    __getattr__ = lazy.exports(
+        __name__,
+        classes=["Guess", "read_labels", "top_classes"],
+        contexts=["Difference", "Replay", "replay_context"],
+        inputs=["Inputs", "read_inputs"],
+        mud=["Mud", "read_mud"],
+        options=["ImageOptions"],
+        runner=["run_arrays", "with_surviving_tensors"],
+    )

@@ -11,6 +11,7 @@ import numpy as np
 from tpuhal import Error, InputError, files, limits
 from tpuhal.formats import Tensor
 from tpuhal.numerics import Array, DType
+from tpuhal.numerics.conversions import unpack_nibbles
 from tpuhal_run.input_file import InputFile
 
 
@@ -50,7 +51,7 @@ def split_raw(data: bytes | memoryview, tensors: Sequence[Tensor]) -> list[Array
 def _from_raw(data: bytes, tensor: Tensor) -> Array:
     values = np.frombuffer(data, tensor.dtype.numpy)
     if tensor.dtype.bits == 4:
-        values = np.stack([values << 4, values], axis=-1).ravel()[: math.prod(tensor.shape)] >> 4
+        values = unpack_nibbles(values, math.prod(tensor.shape))
     return values.reshape(tensor.shape)
 
 

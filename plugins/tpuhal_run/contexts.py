@@ -15,9 +15,9 @@ import tpuhal
 from tpuhal import InputError, files
 from tpuhal.formats import Tensor
 from tpuhal.numerics import Array
+from tpuhal.runtime.arguments import describe
 from tpuhal_run.arrays import raw_size, split_raw
 from tpuhal_run.input_file import InputFile
-from tpuhal_run.inputs import describe
 
 Shapes = Sequence[Sequence[int]]
 

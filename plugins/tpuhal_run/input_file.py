@@ -4,7 +4,7 @@ from pathlib import Path, PurePath
 
 import attrs
 
-from tpuhal import InputError, files
+from tpuhal import files
 
 RAW_SUFFIXES = (".dat", ".bin", ".raw", ".yuv")
 _MAGIC = {b"PK\x03\x04": "npz", b"PK\x05\x06": "npz", b"\x93NUM": "npy"}
@@ -17,8 +17,6 @@ class InputFile:
 
     @classmethod
     def read(cls, path: files.PathLike) -> "InputFile":
-        if "\0" in str(path):
-            raise InputError(f"{str(path)!r} is not a file name")
         with files.reporting("read", path):
             return cls(str(path), Path(path).read_bytes())
 

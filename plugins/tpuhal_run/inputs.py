@@ -11,6 +11,7 @@ import tpuhal
 from tpuhal import InputError, files
 from tpuhal.formats import Stage, Tensor
 from tpuhal.numerics import Array
+from tpuhal.runtime.arguments import describe
 from tpuhal_run import arrays, frames
 from tpuhal_run.contract import find_contract
 from tpuhal_run.input_file import InputFile
@@ -70,10 +71,6 @@ def match_files(
         max((part.images for part in parts), default=0),
         tuple(note for part in parts for note in part.notes),
     )
-
-
-def describe(tensors: Sequence[Tensor]) -> str:
-    return ", ".join(f"{tensor.name!r} {tensor.dtype}{list(tensor.shape)}" for tensor in tensors)
 
 
 def _stages(model: tpuhal.Model, net: str | int | None, index: int | None) -> Sequence[Stage]:

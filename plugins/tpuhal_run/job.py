@@ -4,7 +4,6 @@ from pathlib import Path
 
 import attrs
 
-from tpuhal.formats import ModelFile
 from tpuhal_run.classes import read_labels
 from tpuhal_run.mud import read_mud
 from tpuhal_run.options import ImageOptions
@@ -26,10 +25,3 @@ def make_job(model: Path, *, options: ImageOptions, labels: Path | None, mud: Pa
     described = read_mud(mud or model)
     path = read_mud(model).model if stands_in else model
     return Job(path, options.over(described.options), names or described.labels)
-
-
-def net_key(file: ModelFile, text: str | None) -> str | int | None:
-    """A net's name, or else its number."""
-    if text is None or not text.isdecimal() or any(net.name == text for net in file.nets):
-        return text
-    return int(text)

@@ -7,6 +7,7 @@ import typer
 
 import tpuhal
 import tpuhal_debug
+from tpuhal_cli.arguments import net_key
 from tpuhal_cli.output import JsonOption, print_json, print_table, say, warn
 from tpuhal_run import arguments
 
@@ -53,7 +54,7 @@ def run(
     from tpuhal_run import ImageOptions, read_inputs, run_arrays, with_surviving_tensors
     from tpuhal_run.arrays import write_npz
     from tpuhal_run.classes import class_scores, score_rows
-    from tpuhal_run.job import make_job, net_key
+    from tpuhal_run.job import make_job
 
     named = [*([model] if model else []), *(paths or []), *(inputs or [])]
     if not (model or paths):

@@ -11,6 +11,7 @@ import numpy as np
 from tpuhal.errors import InputError
 from tpuhal.hal.memory import Buffer, Memory
 from tpuhal.numerics import Array, DType
+from tpuhal.numerics.conversions import unpack_nibbles
 from tpuhal.numerics.sizes import round_up
 
 
@@ -75,7 +76,7 @@ class DeviceTensor:
         """A copy on the host. Each 4-bit element takes a byte there."""
         values = self.buffer.memory.read(self.buffer[: self.nbytes]).view(self.dtype.numpy)
         if self.dtype.bits < 8:
-            values = np.stack([values << 4 >> 4, values >> 4], axis=-1).ravel()[: math.prod(self.shape)]
+            values = unpack_nibbles(values, math.prod(self.shape))
         elif self.interleave != 1:
             item = math.prod(self.shape[1:])
             values = values.reshape(-(-self.shape[0] // 4), item, 4).swapaxes(1, 2).ravel()

@@ -54,3 +54,8 @@ def dequantize(values: ArrayLike, *, scale: float = 1.0, zero_point: int = 0) ->
     """`(values - zero_point) * scale`, in f32."""
     with np.errstate(over="ignore", invalid="ignore"):
         return np.asarray((np.asarray(values, np.float32) - np.float32(zero_point)) * np.float32(scale))
+
+
+def unpack_nibbles(packed: Array, count: int) -> Array:
+    """The first `count` 4-bit elements, a byte each. They are signed if `packed` is."""
+    return np.asarray(np.stack([packed << 4, packed], axis=-1).ravel()[:count] >> 4)

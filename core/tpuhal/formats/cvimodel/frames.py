@@ -5,6 +5,7 @@ import attrs
 from tpuhal import limits
 from tpuhal.errors import UnsupportedError
 from tpuhal.formats.cvimodel.schema import Target
+from tpuhal.numerics.sizes import round_up
 
 
 @attrs.frozen
@@ -15,16 +16,12 @@ class Plane:
     size: int
 
 
-def _padded(size: int, alignment: int) -> int:
-    return size + -size % alignment
-
-
 def frame_planes(pixel_format: str, channels: int, height: int, width: int, target: Target) -> list[Plane]:
     """The planes of one frame, which lie end to end."""
 
     def plane(rows: int, row_bytes: int, alignment: int = target.plane_alignment, *, wide: int = 1) -> Plane:
-        stride = _padded(row_bytes, wide * target.row_alignment)
-        return Plane(rows, row_bytes, stride, _padded(rows * stride, alignment))
+        stride = round_up(row_bytes, wide * target.row_alignment)
+        return Plane(rows, row_bytes, stride, round_up(rows * stride, alignment))
 
     match pixel_format:
         case "GRAYSCALE":
