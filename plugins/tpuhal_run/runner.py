@@ -10,6 +10,7 @@ import tpuhal
 from tpuhal import files, numerics
 from tpuhal.formats import ModelFile, Stage, Tensor
 from tpuhal.numerics import Array, DType
+from tpuhal.runtime.arrays import as_array
 
 
 def run_arrays(
@@ -28,7 +29,10 @@ def run_arrays(
     """
     stages = model.stages(net)
     tensors = stages[0].inputs
-    inputs = [_as_input(a, t) for a, t in zip(arrays, tensors, strict=False)] + list(arrays[len(tensors) :])
+    if not isinstance(arrays, list | tuple):
+        raise tpuhal.InputError(f"arrays must be a list in the model's order, not {type(arrays).__name__}")
+    inputs = [_as_input(as_array(a, t), t) for a, t in zip(arrays, tensors, strict=False)]
+    inputs += arrays[len(tensors) :]  # `Model.run` refuses them, and lists what it takes.
     if dump_all:
         from tpuhal_debug import dump_all as dump
 

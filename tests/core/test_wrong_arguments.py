@@ -9,6 +9,8 @@ import tpuhal
 from tpuhal.builder import Builder
 from tpuhal.hal import DeviceTensor, HostMemory
 from tpuhal.numerics import DType, quantize
+from tpuhal_compat import sail
+from tpuhal_run import run_arrays
 
 MODEL = Path(__file__).parents[1] / "data" / "bm1684x" / "add" / "model.bmodel"
 
@@ -30,6 +32,9 @@ def test_a_memory_size_that_is_no_count_of_bytes(backend, memory):
         (lambda memory: DeviceTensor.allocate(memory, DType.F32, 2), "a shape is"),
         (lambda memory: DeviceTensor.allocate(memory, DType.F32, (-2, -2)), "a shape is"),
         (lambda memory: DeviceTensor.allocate(memory, DType.F32, (4,)).reshape((2.5,)), "a shape is"),
+        (lambda _: sail.Engine(MODEL, 0, 7), "choose from SYSI"),
+        (lambda _: sail.Tensor(sail.Handle(0), [2], 99), "choose from BM_FLOAT32"),
+        (lambda _: run_arrays(tpuhal.load(MODEL), {"a": np.ones(1)}), "must be a list"),
         (lambda _: DType("f64"), "choose from f32"),
         (lambda _: quantize([1.5], DType.F16), "to_float"),
         (lambda _: tpuhal.read(MODEL).net(0).stage("0"), "no stage '0'"),

@@ -5,11 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from tpuhal import UnsupportedError
+from tpuhal import InputError, UnsupportedError
 from tpuhal.numerics import DType
 
 
-class IOMode(enum.IntEnum):
+class _Choice(enum.IntEnum):
+    @classmethod
+    def _missing_(cls, value: object) -> "_Choice":
+        raise InputError(f"{value!r} is no {cls.__name__}; choose from {', '.join(cls.__members__)}")
+
+
+class IOMode(_Choice):
     """Which of a graph's tensors `process` moves between system and device memory."""
 
     SYSI = 0
@@ -18,7 +24,7 @@ class IOMode(enum.IntEnum):
     DEVIO = 3
 
 
-class Dtype(enum.IntEnum):
+class Dtype(_Choice):
     BM_FLOAT32 = 0
     BM_FLOAT16 = 1
     BM_INT8 = 2
@@ -30,13 +36,13 @@ class Dtype(enum.IntEnum):
     BM_BFLOAT16 = 8
 
 
-class ImgDtype(enum.IntEnum):
+class ImgDtype(_Choice):
     DATA_TYPE_EXT_FLOAT32 = 0
     DATA_TYPE_EXT_1N_BYTE = 1
     DATA_TYPE_EXT_1N_BYTE_SIGNED = 3
 
 
-class LogLevel(enum.IntEnum):
+class LogLevel(_Choice):
     TRACE = 0
     DEBUG = 1
     INFO = 2
