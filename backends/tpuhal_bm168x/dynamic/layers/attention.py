@@ -34,8 +34,7 @@ def causal_attention(call: DynamicCall, p: Parameters) -> Array:
     return result if p.keep_heads else result.reshape(*result.shape[:2], -1)
 
 
-@layer(10001, with_any_tail("_:5Q _:3i scale:f has_mask keep_heads _:5i block"), name="fast_attention")
-@layer(10002, with_any_tail("_:5Q _:3i scale:f has_mask keep_heads _:5i block"))
+@layer(10002, with_any_tail("_:5Q _:5i scale:f has_mask _:2i keep_heads _ block"))
 def attention(call: DynamicCall, p: Parameters) -> Array:
     queries, keys = call.inputs[0].shape[1], call.inputs[1].shape[1]
     mask = call.inputs[3].reshape(-1, 1, 1, queries, keys).astype(np.float32) if p.has_mask else None
