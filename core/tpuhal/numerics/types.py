@@ -51,7 +51,7 @@ class DType(enum.Enum):
         self.numpy = np.dtype(_EXTENDED.get(label, f"{kind}{self.itemsize}"))
 
     def __str__(self) -> str:
-        return self.value
+        return str(self.value)
 
     @classmethod
     def _missing_(cls, value: object) -> "DType":
