@@ -14,7 +14,7 @@ import numpy as np
 
 from tpuhal.isa import Command
 from tpuhal.numerics import Array
-from tpuhal_bm168x.isa import GLOBAL_BASE, Bm168xChip
+from tpuhal_bm168x.isa.chips import GLOBAL_BASE, Bm168xChip
 
 _LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
 _FLOAT_MODE_BYTES = 64

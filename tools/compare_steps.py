@@ -16,7 +16,7 @@ from bm168x_oracle import Oracle
 from fuzz_commands.trial import describe
 from tpuhal.hal import Observer, Step, SubnetRun
 from tpuhal.numerics import Array, DType
-from tpuhal_bm168x.isa import GLOBAL_BASE
+from tpuhal_bm168x.isa.chips import GLOBAL_BASE
 from tpuhal_bm168x.sim.device import Bm168xSimulator
 
 _GLOBAL_BYTES = 1 << 31

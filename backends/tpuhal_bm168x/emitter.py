@@ -7,8 +7,9 @@ from tpuhal.hal.emitter import Arithmetic, Commands, Temporary
 from tpuhal.isa import Command
 from tpuhal.numerics import Array, DType, Rounding
 from tpuhal.numerics.sizes import round_up
-from tpuhal_bm168x.isa import Bm168xChip, instruction_set
+from tpuhal_bm168x.isa.chips import Bm168xChip
 from tpuhal_bm168x.isa.filters import channel_block
+from tpuhal_bm168x.isa.instructions import instruction_set
 from tpuhal_bm168x.isa.tensors import ROUNDINGS, precision_of
 
 Fields = dict[str, int]

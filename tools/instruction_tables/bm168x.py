@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from tpuhal_bm168x.isa import CHIPS, TIU, Instruction, instruction_set
+from tpuhal_bm168x.isa.chips import CHIPS, TIU
+from tpuhal_bm168x.isa.instructions import Instruction, instruction_set
 from tpuhal_bm168x.sim.lowering import LOWERINGS
 
 PAGE = "bm168x-instructions.md"

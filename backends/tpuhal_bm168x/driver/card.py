@@ -13,7 +13,8 @@ from tpuhal_bm168x.driver import bmlib
 from tpuhal_bm168x.driver.firmware import Firmware
 from tpuhal_bm168x.driver.memory import CardMemory
 from tpuhal_bm168x.emitter import Bm168xEmitter
-from tpuhal_bm168x.isa import BM1684X, Bm168xEngine
+from tpuhal_bm168x.isa.chips import BM1684X
+from tpuhal_bm168x.isa.engine import Bm168xEngine
 
 _CHIP_ID = 0x1686
 _FIRMWARE = "libbm1684x_kernel_module.so"

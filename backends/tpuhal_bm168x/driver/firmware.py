@@ -8,7 +8,7 @@ from tpuhal.errors import DeviceError, UnsupportedError
 from tpuhal.hal import Device, DeviceTensor, KernelModule, Observer, StaticLaunch
 from tpuhal.isa import Program
 from tpuhal_bm168x.driver.bmlib import Bmlib
-from tpuhal_bm168x.isa import GDMA, TIU
+from tpuhal_bm168x.isa.chips import GDMA, TIU
 
 _NO_ALL_REDUCE = bytes(4)
 

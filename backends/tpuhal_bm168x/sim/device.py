@@ -11,7 +11,8 @@ from tpuhal.numerics import Array
 from tpuhal.sim import Op, Order, SimulatedEngine
 from tpuhal_bm168x.dynamic.kernel_module import DynamicKernelModule
 from tpuhal_bm168x.emitter import Bm168xEmitter
-from tpuhal_bm168x.isa import GLOBAL_BASE, Bm168xChip, Bm168xEngine
+from tpuhal_bm168x.isa.chips import GLOBAL_BASE, Bm168xChip
+from tpuhal_bm168x.isa.engine import Bm168xEngine
 from tpuhal_bm168x.sim import ordering
 from tpuhal_bm168x.sim.core import Core
 from tpuhal_bm168x.sim.lowering import lower

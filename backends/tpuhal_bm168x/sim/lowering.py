@@ -2,7 +2,7 @@
 
 from tpuhal.errors import UnsupportedError
 from tpuhal.sim import Op, copy, scratch
-from tpuhal_bm168x.isa import TIU
+from tpuhal_bm168x.isa.chips import TIU
 from tpuhal_bm168x.sim import dma, dma_compressed, dma_indexed, matrix, system, vector
 from tpuhal_bm168x.sim.operands import Lowering, Operation
 

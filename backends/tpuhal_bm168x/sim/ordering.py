@@ -9,7 +9,7 @@ import attrs
 
 from tpuhal.errors import DeadlockError
 from tpuhal.isa import Command
-from tpuhal_bm168x.isa import GDMA, TIU
+from tpuhal_bm168x.isa.chips import GDMA, TIU
 
 _OTHER = {TIU: GDMA, GDMA: TIU}
 

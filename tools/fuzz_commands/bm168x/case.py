@@ -10,8 +10,8 @@ from fuzz_commands.case import Block, Case
 from fuzz_commands.values import Style
 from tpuhal.errors import CommandError
 from tpuhal.numerics import DType
-from tpuhal_bm168x.isa import GLOBAL_BASE, Bm168xChip, instruction_set
-from tpuhal_bm168x.isa.chips import Space
+from tpuhal_bm168x.isa.chips import GLOBAL_BASE, Bm168xChip, Space
+from tpuhal_bm168x.isa.instructions import instruction_set
 from tpuhal_bm168x.isa.tensors import Packing, Shape, Strides, channels_per_lane, dense_strides, local_strides
 
 GLOBAL_BYTES = 1 << 20

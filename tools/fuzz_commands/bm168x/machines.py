@@ -7,7 +7,7 @@ import attrs
 from bm168x_oracle import Oracle
 from fuzz_commands.bm168x.case import GLOBAL_BYTES, GLOBAL_REGION
 from tpuhal.isa import Command
-from tpuhal_bm168x.isa import Bm168xChip
+from tpuhal_bm168x.isa.chips import Bm168xChip
 from tpuhal_bm168x.sim.device import Bm168xSimulator
 
 

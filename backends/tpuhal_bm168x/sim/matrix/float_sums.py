@@ -4,7 +4,7 @@ from tpuhal.numerics import DType
 from tpuhal.sim.expr import Expr, bits, expression, from_bits, select
 from tpuhal.sim.rules import narrow
 from tpuhal.sim.sums import AlternatingSum, GroupedSum, Sum
-from tpuhal_bm168x.isa import Bm168xChip
+from tpuhal_bm168x.isa.chips import Bm168xChip
 from tpuhal_bm168x.isa.filters import channel_block
 from tpuhal_bm168x.sim.vector import float_rules
 
