@@ -6,9 +6,10 @@ from tpuhal import limits
 from tpuhal.errors import Error, FormatError, InputError
 from tpuhal.hal import AddressMap, CommandEngine
 from tpuhal.isa import AddressUse, Command, Program, Stream
+from tpuhal.messages import name_place
+from tpuhal.numerics.sizes import round_up
 from tpuhal_bm168x.isa.chips import GDMA, Bm168xChip
 from tpuhal_bm168x.isa.instructions import instruction_set
-from tpuhal_bm168x.isa.tensors import round_up
 from tpuhal_bm168x.isa.transfers import tiles
 
 _STREAM_ALIGNMENT = 128
@@ -46,7 +47,8 @@ class Bm168xEngine(CommandEngine):
             try:
                 name, layout = self.instructions.identify(stream.engine, data, offset)
             except Error as error:
-                raise type(error)(f"{stream.engine} command {index}: {error}") from None
+                name_place(error, f"{stream.engine} command {index}")
+                raise
             code = data[offset : offset + layout.size]
             yield Command(name, stream.engine, layout, code, stream.core, index, number, offset, stream.group)
             offset += layout.size

@@ -4,6 +4,7 @@ import enum
 
 from tpuhal.errors import CommandError
 from tpuhal.numerics import DType, Rounding
+from tpuhal.numerics.sizes import round_up
 from tpuhal_bm168x.isa.chips import Bm168xChip
 
 Shape = tuple[int, int, int, int]
@@ -58,7 +59,3 @@ def channels_per_lane(chip: Bm168xChip, address: int, channels: int) -> int:
 def dense_strides(shape: Shape) -> Strides:
     _, c, h, w = shape
     return c * h * w, h * w, w, 1
-
-
-def round_up(value: int, unit: int) -> int:
-    return -(-value // unit) * unit

@@ -13,9 +13,9 @@ import numpy as np
 from tpuhal import limits
 from tpuhal.errors import AccessError, CommandError
 from tpuhal.numerics import Array, DType
+from tpuhal.numerics.sizes import round_up
 from tpuhal.sim import Host, Op, View, block_code, copy, host_view, scratch
 from tpuhal.sim.block_code import Coding
-from tpuhal_bm168x.isa.tensors import round_up
 from tpuhal_bm168x.isa.transfers import Tile, tiles
 from tpuhal_bm168x.sim.operands import Lowering, Operation
 
