@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 
-from tpuhal.errors import InputError
 from tpuhal.hal import Device, Emitter, HostMemory
 from tpuhal.isa import Command
 from tpuhal.numerics import Array
@@ -50,6 +49,5 @@ class Cv18xxSimulator(Device):
         return Cv18xxEmitter(self._variant)
 
     def local_memory(self, core: int = 0) -> Array:
-        if core:
-            raise InputError(f"{self.chip.name} has only core 0, not core {core}")
-        return self._local.data
+        with self.hold([core]):
+            return self._local.data
