@@ -22,7 +22,7 @@ def checked_type(dtype: DType | str, shape: Sequence[int]) -> DType:
     """The type of a tensor that a user describes."""
     if min(shape, default=1) < 1:
         raise InputError(f"the sizes of a tensor are positive, unlike {list(shape)}")
-    return DType(dtype)
+    return DType(str(dtype))
 
 
 def peek(device: Device, space: str, core: int, addresses: Array) -> Array:
