@@ -1,14 +1,14 @@
 """An open BM1684X card."""
 
-import itertools
 from collections.abc import Sequence
 from contextlib import ExitStack
 from ctypes import c_uint, c_void_p
 
 from tpuhal import files
 from tpuhal.errors import BackendError, DeviceError, InputError
-from tpuhal.hal import Buffer, Device, Emitter, Executable, Observer, StaticLaunch
+from tpuhal.hal import Device, Emitter, Executable, Observer, StaticLaunch
 from tpuhal.isa import Program
+from tpuhal.runtime.buffers import upload
 from tpuhal_bm168x.driver import bmlib
 from tpuhal_bm168x.driver.firmware import Firmware
 from tpuhal_bm168x.driver.memory import CardMemory
@@ -88,18 +88,9 @@ class _CardEngine(Bm168xEngine):
             (stream for stream in executable.program.streams if stream.data),
             key=lambda stream: (stream.engine, stream.group),
         )
-        code: list[Buffer] = []
+        if not streams:
+            return
         with ExitStack() as buffers:
-            for _, queue in itertools.groupby(streams, key=lambda stream: stream.engine):
-                parts = [stream.data for stream in queue]
-                rest = self._card.memory.allocate(sum(map(len, parts)))
-                buffers.callback(rest.free)
-                rest.write(b"".join(parts))
-                for part in parts:
-                    code.append(rest[: len(part)])
-                    rest = rest[len(part) :]
-            if code:
-                launch = StaticLaunch(
-                    executable=Executable(Program(streams), executable.cores), code=tuple(code)
-                )
-                self._card.stock_module().launch_static(launch, observers=observers)
+            code = upload(self._card.memory, streams, buffers)
+            launch = StaticLaunch(executable=Executable(Program(streams), executable.cores), code=code)
+            self._card.stock_module().launch_static(launch, observers=observers)

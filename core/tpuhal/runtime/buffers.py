@@ -1,9 +1,13 @@
-"""Making, checking and freeing the buffers that a model owns."""
+"""Making, checking and freeing the buffers that a model or a launch owns."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
 
 import numpy as np
 
 from tpuhal.formats.model import Blob
 from tpuhal.hal import Buffer, Memory
+from tpuhal.isa import Stream
 
 _CHUNK = 1 << 22
 
@@ -17,6 +21,23 @@ def filled(memory: Memory, size: int, content: Blob) -> Buffer:
         release(buffer)
         raise
     return buffer
+
+
+def upload(memory: Memory, streams: Sequence[Stream], resources: ExitStack) -> tuple[Buffer | None, ...]:
+    """Each stream in device memory, until `resources` closes. Those of one core's engine lie end to end."""
+    queues: dict[tuple[int, str], list[int]] = {}
+    for index, stream in enumerate(streams):
+        if stream.data:
+            queues.setdefault((stream.core, stream.engine), []).append(index)
+    code: list[Buffer | None] = [None] * len(streams)
+    for queue in queues.values():
+        data = b"".join(streams[index].data for index in queue)
+        rest = filled(memory, len(data), data)
+        resources.callback(release, rest)
+        for index in queue:
+            size = len(streams[index].data)
+            code[index], rest = rest[:size], rest[size:]
+    return tuple(code)
 
 
 def release(buffer: Buffer) -> None:

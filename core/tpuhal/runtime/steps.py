@@ -38,7 +38,7 @@ from tpuhal.hal import (
 )
 from tpuhal.numerics import Array
 from tpuhal.runtime.arguments import Shape, describe
-from tpuhal.runtime.buffers import filled, holds, release
+from tpuhal.runtime.buffers import holds, upload
 from tpuhal.runtime.workspace import Workspace
 
 _Subnet = TypeVar("_Subnet", bound=Subnet)
@@ -111,24 +111,8 @@ class StaticStep(Step[StaticSubnet]):
     def __init__(self, subnet: StaticSubnet, setting: Setting, executable: Executable) -> None:
         super().__init__(subnet, setting)
         self.function = self.module.static_function
-        code = self._upload(executable, setting.resources)
+        code = upload(self.module.device.memory, executable.program.streams, setting.resources)
         self.launch = StaticLaunch(executable=executable, code=code, inputs=self.inputs, outputs=self.outputs)
-
-    def _upload(self, executable: Executable, resources: ExitStack) -> tuple[Buffer | None, ...]:
-        streams = executable.program.streams
-        queues: dict[tuple[int, str], list[int]] = {}
-        for index, stream in enumerate(streams):
-            if stream.data:
-                queues.setdefault((stream.core, stream.engine), []).append(index)
-        code: list[Buffer | None] = [None] * len(streams)
-        for queue in queues.values():
-            data = b"".join(streams[index].data for index in queue)
-            rest = filled(self.module.device.memory, len(data), data)
-            resources.callback(release, rest)
-            for index in queue:
-                size = len(streams[index].data)
-                code[index], rest = rest[:size], rest[size:]
-        return tuple(code)
 
     def intact(self) -> bool:
         pairs = zip(self.launch.code, self.launch.executable.program.streams, strict=True)
