@@ -28,7 +28,7 @@ def test_without_the_library_it_is_listed_as_unavailable(monkeypatch, tmp_path):
 def test_on_the_simulated_driver(tmp_path):
     libraries = Path(os.environ["TPUC_ROOT"], "lib")
     (tmp_path / "libcmodel.so").symlink_to(libraries / "libcmodel_bm1684x.so")
-    paths = {"LD_LIBRARY_PATH": f"{tmp_path}:{libraries}", "PYTHONPATH": str(recorded.DATA.parent)}
+    paths = {"LD_LIBRARY_PATH": f"{tmp_path}:{libraries}", "PYTHONPATH": os.pathsep.join(sys.path)}
     child = subprocess.run(
         [sys.executable, __file__],
         env=os.environ | paths,
