@@ -12,8 +12,7 @@ from tpuhal.numerics.host_math import ordered_sum
 from tpuhal.sim import Map, host_view, rules, run
 from tpuhal.sim.expr import Expr, expression, load, maximum, minimum, scalar, select
 from tpuhal_bm168x.dynamic.layers.define import checked, choose
-from tpuhal_bm168x.isa import Bm168xChip
-from tpuhal_bm168x.isa.chips import CHIPS
+from tpuhal_bm168x.isa.chips import CHIPS, Bm168xChip
 from tpuhal_bm168x.sim.vector import cast_rules, float_rules
 
 Number = Union["Real", float]

@@ -9,7 +9,7 @@ from tpuhal.sim import rules
 from tpuhal.sim.expr import Expr, bits, scalar
 from tpuhal_bm168x.dynamic.layers.arithmetic import Real, chip_of, compute, rounding_of
 from tpuhal_bm168x.dynamic.layers.define import Parameters, layer
-from tpuhal_bm168x.isa import Bm168xChip
+from tpuhal_bm168x.isa.chips import Bm168xChip
 from tpuhal_bm168x.sim.vector import cast_rules, integer_rules
 
 _TFLITE_SHIFTING_LEFT, _TFLITE, _MULTIPLY_AND_SHIFT = range(3)

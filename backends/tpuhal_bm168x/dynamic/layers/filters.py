@@ -8,7 +8,7 @@ import numpy as np
 
 from tpuhal.numerics import Array, DType
 from tpuhal_bm168x.dynamic.layers.define import checked
-from tpuhal_bm168x.isa import Bm168xChip
+from tpuhal_bm168x.isa.chips import Bm168xChip
 from tpuhal_bm168x.isa.filters import channel_block
 
 LARGEST_STRIDE = 15

@@ -13,7 +13,7 @@ from tpuhal.sim.expr import Expr, load, scalar
 from tpuhal.sim.sums import IntegerSum, Sum
 from tpuhal_bm168x.dynamic.layers.define import checked
 from tpuhal_bm168x.dynamic.layers.windows import Slide, alternating_sum, positions
-from tpuhal_bm168x.isa import Bm168xChip
+from tpuhal_bm168x.isa.chips import Bm168xChip
 from tpuhal_bm168x.isa.filters import channel_block
 from tpuhal_bm168x.sim.matrix.float_sums import float_sum
 

@@ -5,7 +5,7 @@ from tpuhal.numerics import DType, Rounding
 from tpuhal.sim import rules
 from tpuhal.sim.expr import Expr, bits, select, to_float, truncate
 from tpuhal.sim.rules import is_nan, narrow, widen
-from tpuhal_bm168x.isa import Bm168xChip
+from tpuhal_bm168x.isa.chips import Bm168xChip
 from tpuhal_bm168x.sim.vector import float_rules
 from tpuhal_bm168x.sim.vector.integer_rules import saturate
 

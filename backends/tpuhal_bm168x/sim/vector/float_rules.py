@@ -10,7 +10,7 @@ from tpuhal.numerics import DType
 from tpuhal.sim import View, rules
 from tpuhal.sim.expr import Expr, bits, expression, fold, from_bits, load, rarely, select, wrap
 from tpuhal.sim.rules import is_nan, narrow, widen
-from tpuhal_bm168x.isa import Bm168xChip
+from tpuhal_bm168x.isa.chips import Bm168xChip
 
 _QUIET = 1 << 22
 _INVALID = -_QUIET

@@ -3,7 +3,7 @@
 from tpuhal.numerics import DType, Rounding
 from tpuhal.sim import rules
 from tpuhal.sim.expr import Expr, bit_length, clamp, rarely, select, wrap
-from tpuhal_bm168x.isa import Bm168xChip
+from tpuhal_bm168x.isa.chips import Bm168xChip
 
 _BEYOND_32_BITS = 1 << 32
 _TOP_BIT = -(1 << 63)
