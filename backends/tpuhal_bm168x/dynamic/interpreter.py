@@ -11,6 +11,7 @@ import numpy as np
 from tpuhal import limits
 from tpuhal.errors import Error, FormatError, InputError, UnsupportedError
 from tpuhal.hal import Buffer, Chip, DeviceTensor, DynamicCall, DynamicLaunch, DynamicLayer, HostMemory
+from tpuhal.messages import name_place
 from tpuhal.numerics import Array, DType
 from tpuhal_bm168x.dynamic.ir import Kind, Layer, Operand, Result, read_graph
 from tpuhal_bm168x.dynamic.lookup import look_up
@@ -96,7 +97,8 @@ def _run(index: int, step: Step, inputs: list[Array], chip: Chip) -> list[Array]
         with np.errstate(all="ignore"):
             results = [np.asarray(result) for result in step.implementation.run(call)]
     except Error as error:
-        raise type(error)(f"{label} on {_types(inputs)}: {error}") from error
+        name_place(error, f"{label} on {_types(inputs)}")
+        raise
     except _MISFITS as error:
         raise InputError(f"{label} cannot take {_types(inputs)}: {error}") from error
     if [_storage(result.dtype) for result in results] != [_storage(dtype.numpy) for dtype in types]:

@@ -34,13 +34,16 @@ _OF_INTEGERS: dict[int, Callable[[Expr, Expr], Expr]] = {
     10014: operator.or_,
     10015: operator.xor,
 }
-_TESTS: dict[int, np.ufunc] = {
+COMPARISONS: dict[int, np.ufunc] = {
     10001: np.greater,
     10002: np.greater_equal,
     10003: np.less,
     10004: np.less_equal,
     10005: np.equal,
     10006: np.not_equal,
+}
+_TESTS: dict[int, np.ufunc] = {
+    **COMPARISONS,
     10010: np.logical_and,
     10011: np.logical_or,
     10012: np.logical_xor,

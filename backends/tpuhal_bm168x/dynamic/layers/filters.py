@@ -7,15 +7,12 @@ import attrs
 import numpy as np
 
 from tpuhal.numerics import Array, DType
+from tpuhal.numerics.sizes import round_up
 from tpuhal_bm168x.dynamic.layers.define import checked
 from tpuhal_bm168x.isa.chips import Bm168xChip
 from tpuhal_bm168x.isa.filters import channel_block
 
 LARGEST_STRIDE = 15
-
-
-def _aligned(size: int, unit: int) -> int:
-    return size + -size % unit
 
 
 def unblocked(stored: Array, shape: Sequence[int], block: int) -> Array:
@@ -57,7 +54,7 @@ def unmerged(
 
 def stored_size(chip: Bm168xChip, dtype: DType, shape: Sequence[int]) -> int:
     """The elements that one output channel's filter takes."""
-    return _aligned(shape[1], channel_block(chip, dtype)) * math.prod(shape[2:])
+    return round_up(shape[1], channel_block(chip, dtype)) * math.prod(shape[2:])
 
 
 def from_integer_cells(stored: Array, shape: Sequence[int], strides: Sequence[int], block: int) -> Array:
@@ -91,7 +88,7 @@ def from_float_cells(
     filters = np.empty(shape, stored.dtype)
     for i, j in np.ndindex(*cells.shape[2:4]):
         rows, columns = cuts[0][i], cuts[1][j]
-        size = _aligned(channels, block) * len(rows) * len(columns)
+        size = round_up(channels, block) * len(rows) * len(columns)
         cell = cells[:, :, i, j, : turns * size].reshape(lanes, groups, turns, size).transpose(1, 2, 0, 3)
         cell = cell.reshape(groups, -1, size)[:, :share]
         filters[:, :, rows[:, None], columns] = unblocked(

@@ -6,6 +6,7 @@ import numpy as np
 
 from tpuhal.hal import DynamicCall
 from tpuhal.numerics import Array
+from tpuhal_bm168x.dynamic.layers.binary import COMPARISONS
 from tpuhal_bm168x.dynamic.layers.define import Parameters, checked, choose, integers, layer
 
 _ARITHMETIC: dict[int, np.ufunc] = {
@@ -15,12 +16,7 @@ _ARITHMETIC: dict[int, np.ufunc] = {
     3: np.divide,
     4: np.maximum,
     10000: np.minimum,
-    10001: np.greater,
-    10002: np.greater_equal,
-    10003: np.less,
-    10004: np.less_equal,
-    10005: np.equal,
-    10006: np.not_equal,
+    **COMPARISONS,
 }
 _REDUCTIONS: dict[int, Callable[..., Array]] = {0: np.mean, 1: np.sum, 2: np.max, 3: np.min, 4: np.prod}
 
