@@ -81,7 +81,8 @@ def _bytes(buffer: Buffer) -> Array:
     buffer.memory.check(buffer)
     if not buffer.size or not isinstance(buffer.memory, HostMemory):
         return buffer.memory.read(buffer)
-    shared = buffer.memory.view(buffer.address, buffer.size)
+    start, whole = buffer.memory.locate(buffer.address, buffer.size)  # `view` would count as a write.
+    shared = whole[buffer.address - start :][: buffer.size]
     shared.flags.writeable = False
     return shared
 
