@@ -6,6 +6,7 @@ import pytest
 
 import tpuhal
 from tpuhal.hal import Backend, Device
+from tpuhal.registry import find_backend
 from tpuhal_testing.bench import Bench
 
 _PASSED = pytest.StashKey[bool]()
@@ -66,17 +67,17 @@ def bench(device: Device) -> Bench:
 
 
 def _chosen(config: pytest.Config) -> list[Backend]:
-    installed = {backend.name: backend for backend in tpuhal.list_backends()}
     names = config.getoption("backend")
     if not names:
-        return [backend for backend in installed.values() if backend.simulated and not backend.unavailable()]
-    for name in names:
-        if name not in installed:
-            problems = "".join(f"; {problem}" for problem in tpuhal.plugin_problems())
-            raise pytest.UsageError(f"unknown backend {name!r}; choose from {', '.join(installed)}{problems}")
-        if reason := installed[name].unavailable():
-            raise pytest.UsageError(f"backend {name} is unavailable: {reason}")
-    return [installed[name] for name in dict.fromkeys(names)]
+        return [each for each in tpuhal.list_backends() if each.simulated and not each.unavailable()]
+    try:
+        backends = [find_backend(name) for name in dict.fromkeys(names)]
+    except tpuhal.BackendError as error:
+        raise pytest.UsageError(str(error)) from None
+    for backend in backends:
+        if reason := backend.unavailable():
+            raise pytest.UsageError(f"backend {backend.name} is unavailable: {reason}")
+    return backends
 
 
 def _exclusions(backend: Backend, needed: list[str]) -> list[pytest.MarkDecorator]:
