@@ -8,8 +8,8 @@ import attrs
 from tpuhal import limits
 from tpuhal.errors import CommandError
 from tpuhal.numerics import DType
-from tpuhal.sim.evaluate import evaluate
-from tpuhal.sim.expr import Operand, aligned, bits, expression, load, nodes
+from tpuhal.sim.evaluate import evaluate, varying
+from tpuhal.sim.expr import Expr, Operand, aligned, bits, expression, load, nodes
 from tpuhal.sim.memories import scratch
 from tpuhal.sim.rules import narrow
 from tpuhal.sim.view import View
@@ -68,8 +68,7 @@ class Map(Op):
 
     @property
     def macs(self) -> int:
-        multiplies = self.terms > 1 and sum(leaf.op == "term" for leaf in self.leaves) > 1
-        return self.result.size * self.terms if multiplies else 0
+        return self.result.size * sum(fold.value for fold in _usual_folds(self.value) if _multiplies(fold))
 
     @property
     def cost(self) -> int:
@@ -112,6 +111,20 @@ class Host(Op):
 
     def evaluate(self) -> None:
         self.function()
+
+
+def _usual_folds(root: Expr) -> list[Expr]:
+    """The folds of an expression, but not their twins for the `rarely` chosen cases."""
+    usual = {root}
+    for node in reversed(nodes(root)):
+        if node in usual:
+            usual.update(node.args[::2] if node.op == "select" and node.value == "rare" else node.args)
+    return [node for node in usual if node.op == "fold"]
+
+
+def _multiplies(fold: Expr) -> bool:
+    _, total, body = fold.args
+    return any(node.op == "mul" for node in varying(body, total))
 
 
 def copy(result: View, source: View) -> list[Map]:
