@@ -8,8 +8,8 @@ import attrs
 from tpuhal import limits
 from tpuhal.errors import DeviceError, InputError
 from tpuhal.hal import Chip, CommandEngine, Executable, HostMemory, Observer
-from tpuhal.hal.engine import naming
 from tpuhal.isa import Command, Program
+from tpuhal.messages import naming
 from tpuhal.numerics import Array
 from tpuhal.sim.observing import describe
 from tpuhal.sim.ops import Op

@@ -6,8 +6,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from tpuhal.hal import HostMemory
-from tpuhal.hal.engine import naming
 from tpuhal.isa import Command
+from tpuhal.messages import naming
 from tpuhal.numerics import Array
 from tpuhal.sim.memories import Arena
 from tpuhal.sim.ops import Host, Op
