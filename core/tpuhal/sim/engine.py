@@ -32,7 +32,7 @@ class SimulatedEngine(CommandEngine):
     """A backend adds the chip's encoding, and says what commands wait for and what they mean."""
 
     def __init__(self, chip: Chip, memory: HostMemory, *, order: Order = "alternate", seed: int = 0) -> None:
-        check_order(order)
+        check_order(order, seed)
         self._engines, self._memory, self._order, self._seed = chip.engines, memory, order, seed
         self._benches = [Workbench() for _ in range(chip.cores)]
 

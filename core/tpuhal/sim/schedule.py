@@ -11,7 +11,9 @@ from tpuhal.isa import Command
 Order = Literal["alternate", "compute-first", "dma-first", "random"]
 
 
-def check_order(order: str) -> None:
+def check_order(order: str, seed: int) -> None:
+    if not isinstance(seed, int):
+        raise InputError(f"seed must be an integer, not {seed!r}")
     if order not in get_args(Order):
         raise InputError(f"unknown order {order!r}; choose from {', '.join(get_args(Order))}")
 
