@@ -65,7 +65,8 @@ def signature(function):
 
 def summary(thing):
     paragraph = inspect.cleandoc(thing.__doc__ or "").split("\n\n")[0].replace("\n", " ")
-    return f": {paragraph}" if paragraph else ""
+    # Python 3.10 gives an enum without a docstring one of its own.
+    return "" if paragraph in ("", "An enumeration.") else f": {paragraph}"
 
 
 def own_classes(cls):

@@ -15,6 +15,7 @@ import numpy as np
 
 from tpuhal.errors import CommandError
 from tpuhal.numerics import Array
+from tpuhal.numerics.sizes import round_up
 
 BLOCK = 16
 _PLAIN, _PLAIN_BITS = 7, 128
@@ -84,12 +85,12 @@ class Coding:
 def longest_stream(count: int, itemsize: int) -> int:
     """The most bytes that a stream of `count` elements takes."""
     blocks = -(-count // BLOCK)
-    return _padded(blocks) + blocks * BLOCK * itemsize
+    return round_up(blocks, 16) + blocks * BLOCK * itemsize
 
 
 def compress(elements: Array, coding: Coding) -> tuple[Array, Array]:
     """The padded descriptions and the bits of a flat array of uint8, or of 16-bit elements as uint16."""
-    blocks = np.zeros(_padded(elements.size), elements.dtype).reshape(-1, BLOCK)
+    blocks = np.zeros(round_up(elements.size, 16), elements.dtype).reshape(-1, BLOCK)
     blocks.reshape(-1)[: elements.size] = elements
     coded, rest = coding.split(blocks) if coding.wide else (blocks, blocks)
     symbols = coding.symbols()[coded]
@@ -120,7 +121,7 @@ def compress(elements: Array, coding: Coding) -> tuple[Array, Array]:
 def decompress(stream: Array, count: int, coding: Coding) -> tuple[Array, int]:
     """The `count` elements at the start of `stream`, and the number of its bytes that decided them."""
     blocks = -(-count // BLOCK)
-    start = _padded(blocks)
+    start = round_up(blocks, 16)
     if stream.size < start:
         raise CommandError("the compressed stream's buffer ends before its first block")
     descriptions = stream[:blocks].astype(np.int64)
@@ -234,7 +235,3 @@ def _zigzag(values: Array) -> Array:
 
 def _bits(rows: Array) -> Array:
     return np.unpackbits(rows, axis=1, bitorder="little")
-
-
-def _padded(size: int) -> int:
-    return size + -size % 16

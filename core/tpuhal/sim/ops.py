@@ -14,6 +14,8 @@ from tpuhal.sim.memories import scratch
 from tpuhal.sim.rules import narrow
 from tpuhal.sim.view import View
 
+Action = Callable[[], None]
+
 
 class Op(ABC):
     """A micro-op reads all that it needs before it writes anything."""
@@ -96,7 +98,7 @@ class Host(Op):
     fills arrays of its own (`host_view`) from global memory, so it is skipped until that has been written.
     """
 
-    function: Callable[[], None]
+    function: Action
     sources: Sequence[View] = ()
     targets: Sequence[View] = ()
     pure: bool = False

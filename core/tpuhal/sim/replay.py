@@ -1,7 +1,7 @@
 """Runs lowered commands, by their definitions or as compiled code."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,15 +10,13 @@ from tpuhal.isa import Command
 from tpuhal.messages import naming
 from tpuhal.numerics import Array
 from tpuhal.sim.memories import Arena
-from tpuhal.sim.ops import Host, Op
+from tpuhal.sim.ops import Action, Host, Op
 from tpuhal.sim.settings import compile_policy, target_name, threads
 from tpuhal.sim.view import View
 
 if TYPE_CHECKING:
     from tpuhal.sim.native.plan import Planner
     from tpuhal.sim.native.tasks import Task
-
-Action = Callable[[], None]
 
 # In nanoseconds, as micro-ops' costs are.
 _WORTH_COMPILING = 600_000_000

@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from tpuhal.numerics import Array, DType
+from tpuhal.numerics.sizes import round_up
 from tpuhal.sim.convolve import Convolve
 from tpuhal.sim.expr import rearranged, views
 from tpuhal.sim.memories import host_view, scratch
 from tpuhal.sim.native import winograd
 from tpuhal.sim.native.map_plan import item_calls, plan_map, plan_maps, reads_what_it_writes, touches
-from tpuhal.sim.native.product_kernel import ProductKernel, rounded_up
+from tpuhal.sim.native.product_kernel import ProductKernel
 from tpuhal.sim.native.staging import Planes, fill_weights
 from tpuhal.sim.native.sum_forms import Grouped, Integers, SumForm, form_of
 from tpuhal.sim.native.target import Target
@@ -40,9 +41,9 @@ def plan_convolve(op: Convolve, target: Target, workspace: Workspace, threads: i
     by_rows = m >= min(4 * tile_rows * threads, vectors // 2)
     if by_rows:
         cached = _CACHED_BYTES // (4 * (taps.size + planes.positions))
-        items, chunk = m, rounded_up(min(-(-m // (4 * threads)), max(cached, 8), _MOST_ROWS), tile_rows)
+        items, chunk = m, round_up(min(-(-m // (4 * threads)), max(cached, 8), _MOST_ROWS), tile_rows)
     else:
-        items, chunk = vectors, rounded_up(-(-vectors // (4 * threads)), tile_vectors)
+        items, chunk = vectors, round_up(-(-vectors // (4 * threads)), tile_vectors)
 
     def rows_of(shape: tuple[int, ...], private: bool) -> View:
         if private:

@@ -1,6 +1,6 @@
 """The compiled form of a sequence of micro-ops: batches of tasks, with what must run in Python in between."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
@@ -12,9 +12,7 @@ from tpuhal.sim.native.fusion import fused
 from tpuhal.sim.native.map_plan import plan_map
 from tpuhal.sim.native.target import Target
 from tpuhal.sim.native.tasks import Task, Unfit, Workspace
-from tpuhal.sim.ops import Map, Op
-
-Action = Callable[[], None]
+from tpuhal.sim.ops import Action, Map, Op
 
 _BATCH_NANOSECONDS = 50_000_000
 

@@ -18,10 +18,6 @@ _TOWARD_ZERO = 0
 _NOTHING = np.zeros(1, np.int64)
 
 
-def rounded_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
-
-
 class ProductKernel(NamedTuple):
     """A tile has `rows` of weights and `vectors` of positions. Every element takes four bytes."""
 

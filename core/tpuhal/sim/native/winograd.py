@@ -11,11 +11,12 @@ from collections.abc import Callable, Sequence
 import attrs
 
 from tpuhal.numerics import DType
+from tpuhal.numerics.sizes import round_up
 from tpuhal.sim.convolve import Convolve
 from tpuhal.sim.expr import Expr, expression, load, rearranged, wrap
 from tpuhal.sim.memories import scratch
 from tpuhal.sim.native.map_plan import item_calls, plan_maps, touches
-from tpuhal.sim.native.product_kernel import ProductKernel, rounded_up
+from tpuhal.sim.native.product_kernel import ProductKernel
 from tpuhal.sim.native.staging import Planes, plane_length
 from tpuhal.sim.native.sum_forms import Integers
 from tpuhal.sim.native.target import Target
@@ -46,13 +47,13 @@ def suits(op: Convolve) -> bool:
 def plan_winograd(op: Convolve, target: Target, workspace: Workspace, threads: int) -> list[Task]:
     n, m, height, width = op.result.shape
     tiles, pairs = (n, -(-height // 2), -(-width // 2)), op.channels // 2
-    positions = rounded_up(math.prod(tiles), target.lanes)
+    positions = round_up(math.prod(tiles), target.lanes)
     image = workspace.shared((16, pairs, plane_length(positions)), DType.I32)
     tasks = plan_maps(_image_maps(op, image, tiles, target, workspace), 1, target, threads)
 
     kernel = ProductKernel(Integers(pairs=True), *Integers(pairs=True).shape(target))
     cached = _CHUNK_BYTES // (16 * 4 * (pairs + positions))
-    chunk = rounded_up(min(-(-m // (4 * threads)), max(cached, 16)), kernel.rows)
+    chunk = round_up(min(-(-m // (4 * threads)), max(cached, 16)), kernel.rows)
     totals = {point: workspace.private((m, positions), DType.I32, chunk, threads) for point in _POINTS}
     sums = workspace.private((m, n, 2 * tiles[1], 2 * tiles[2]), DType.I32, chunk, threads)
     weights = workspace.private((m, pairs), DType.I32, chunk, threads)
