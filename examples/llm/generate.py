@@ -98,11 +98,12 @@ def main() -> None:
     args = parser.parse_args()
 
     from tokenizers import Tokenizer
-    from tokenizers.decoders import DecodeStream
 
     tokenizer = Tokenizer.from_file(args.tokenizer)
+    if hasattr(tokenizer, "compile"):  # From version 1 on, only a compiled tokenizer encodes.
+        tokenizer = tokenizer.compile()
     prompt = tokenizer.encode(args.template.replace("{prompt}", args.prompt)).ids
-    ends, stream = set(map(tokenizer.token_to_id, END_TOKENS)), DecodeStream()
+    ends, answer, shown = set(map(tokenizer.token_to_id, END_TOKENS)), [], ""
     with tpuhal.load(args.model) as model:
         tokens = LanguageModel(model).generate(prompt)
         times = [time.perf_counter()]
@@ -110,7 +111,10 @@ def main() -> None:
             times.append(time.perf_counter())
             if token in ends:
                 break
-            print(stream.step(tokenizer, token) or "", end="", flush=True)
+            answer.append(token)
+            text = tokenizer.decode(answer).rstrip("\ufffd")  # A character may span several tokens.
+            print(text[len(shown) :], end="", flush=True)
+            shown = text
     print()
     if len(times) > 2:
         first, *later = np.diff(times)

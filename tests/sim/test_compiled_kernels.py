@@ -205,10 +205,10 @@ def test_convolutions(planner, name, window, shape):
 @pytest.mark.parametrize("largest", [False, True])
 def test_3x3_integer_convolutions_with_fewer_products(planner, largest):
     rng = np.random.default_rng(0)
-    image, weights = values(rng, DType.U8, (2, 34, 8, 10)), values(rng, I8, (33, 34, 3, 3))
+    image, weights = values(rng, DType.U8, (2, 34, 8, 10)), values(rng, I8, (35, 34, 3, 3))
     if largest:
         image[:], weights[:] = 255, -128
-    result = values(rng, I32, (2, 33, 7, 11))
+    result = values(rng, I32, (2, 35, 7, 11))
     op = Convolve(
         result=host_view(result),
         image=load(host_view(image)),

@@ -46,8 +46,16 @@ def static_tables(chip: Bm168xChip) -> Array:
         for offset, dtype in zip(
             _OFFSETS[name][chip.generation], (DType.F32, DType.F16, DType.BF16), strict=False
         ):
-            put(offset, to_float(values if dtype is DType.F32 else values[:_HALF_ENTRIES], dtype))
+            put(offset, _rounded(values if dtype is DType.F32 else values[:_HALF_ENTRIES], dtype))
     return image
+
+
+def _rounded(values: Sequence[float], dtype: DType) -> Array:
+    if dtype is not DType.BF16:
+        return to_float(values, dtype)
+    # By its bits, so that opening a device need not load numpy's bf16 type.
+    bits = to_float(values, DType.F32).view(np.uint32)
+    return np.asarray(bits + 0x7FFF + (bits >> 16 & 1) >> 16, np.uint16)
 
 
 @cache

@@ -1,9 +1,10 @@
 """The element types and rounding modes that chips share."""
 
 import enum
+from functools import cached_property
+from importlib import import_module
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -11,11 +12,7 @@ from tpuhal.errors import InputError
 
 Array = NDArray[Any]
 
-_EXTENDED: dict[str, Any] = {
-    "bf16": ml_dtypes.bfloat16,
-    "f8e4m3": ml_dtypes.float8_e4m3fn,
-    "f8e5m2": ml_dtypes.float8_e5m2,
-}
+_ML_DTYPES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
 
 
 class DType(enum.Enum):
@@ -39,7 +36,6 @@ class DType(enum.Enum):
     itemsize: int
     is_float: bool
     is_signed: bool
-    numpy: np.dtype[Any]
 
     def __init__(self, label: str) -> None:
         base = label.partition("e")[0]
@@ -48,7 +44,13 @@ class DType(enum.Enum):
         self.itemsize = max(1, self.bits // 8)
         self.is_float = kind.endswith("f")
         self.is_signed = kind != "u"
-        self.numpy = np.dtype(_EXTENDED.get(label, f"{kind}{self.itemsize}"))
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        # ml_dtypes can take over a second to load, and many models never need it.
+        if self.value in _ML_DTYPES:
+            return np.dtype(getattr(import_module("ml_dtypes"), _ML_DTYPES[self.value]))
+        return np.dtype(f"{self.value[0]}{self.itemsize}")
 
     def __str__(self) -> str:
         return str(self.value)
@@ -62,7 +64,8 @@ class DType(enum.Enum):
         """The type that holds the elements of a numpy type."""
         wanted = np.dtype(dtype)
         for member in cls:
-            if member.numpy == wanted and member.bits > 4:
+            name = _ML_DTYPES.get(member.value, wanted.type.__name__)
+            if name == wanted.type.__name__ and member.numpy == wanted and member.bits > 4:
                 return member
         raise InputError(f"no chip type holds {wanted}; use one of {', '.join(map(str, cls))}")
 

@@ -29,6 +29,7 @@ _WEIGHTS = ((2, 0, 0), (1, 1, 1), (1, -1, 1), (0, 0, 2))
 _TOTALS = ((1, 1, 1, 0), (0, 1, -1, -1))
 _POINTS = list(itertools.product(range(4), repeat=2))
 _FEWEST_CHANNELS = 32
+_ENOUGH_FILTERS = 128
 _CHUNK_BYTES = 1 << 18
 
 
@@ -37,7 +38,8 @@ def suits(op: Convolve) -> bool:
     window, (_, m, height, width) = op.window, op.result.shape
     if (window.kernel, window.stride, window.dilation) != ((3, 3), (1, 1), (1, 1)) or op.channels % 2:
         return False
-    if min(m, op.channels, op.block) < _FEWEST_CHANNELS or min(height, width) < 7:
+    few_filters = m < min(op.channels, _ENOUGH_FILTERS)
+    if few_filters or min(op.channels, op.block) < _FEWEST_CHANNELS or min(height, width) < 7:
         return False
     image = max(max(-x.low, x.high) for x in (op.image, *op.fills) if x is not None)
     weight = max(-op.weights.low, op.weights.high)
