@@ -49,7 +49,8 @@ class DType(enum.Enum):
     def numpy(self) -> np.dtype[Any]:
         # ml_dtypes can take over a second to load, and many models never need it.
         if self.value in _ML_DTYPES:
-            return np.dtype(getattr(import_module("ml_dtypes"), _ML_DTYPES[self.value]))
+            scalar: type[np.generic] = getattr(import_module("ml_dtypes"), _ML_DTYPES[self.value])
+            return np.dtype(scalar)
         return np.dtype(f"{self.value[0]}{self.itemsize}")
 
     def __str__(self) -> str:
