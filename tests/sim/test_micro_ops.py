@@ -1,6 +1,7 @@
 """The numpy definitions of micro-ops, against plain references."""
 
 import math
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -129,3 +130,17 @@ def test_matmul_finishes_with_a_bias_per_column():
     operands = load(host_view(left)), load(host_view(right))
     run([matmul(host_view(result), *operands, 7, finish=lambda total: total + load(host_view(bias)))])
     assert (result == left.astype(int) @ right + bias).all()
+
+
+def test_a_long_expression_over_a_large_result_takes_bounded_memory():
+    def chain(x):
+        for step in range(40):
+            x = (x ^ step) + 1
+        return x
+
+    values = np.arange(3 << 19, dtype=np.int32).reshape(3, -1)
+    tracemalloc.start()
+    got = mapped(chain, np.int32, values)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(got, chain(values)) and peak < 200 << 20

@@ -1,13 +1,18 @@
 """The plain numpy meaning of each primitive. Compiled code is tested against it."""
 
+import math
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from tpuhal.numerics import Array
-from tpuhal.sim.expr import Expr, aligned, nodes
-from tpuhal.sim.view import Shape
+from tpuhal.sim.expr import Expr, aligned, nodes, rearranged
+from tpuhal.sim.view import Shape, View
+
+_INTERMEDIATE_ELEMENTS = 1 << 24
+_SMALLEST_PIECE = 1 << 14
 
 _TYPES: dict[str, Any] = {"int": np.int64, "bool": np.bool_, "f32": np.float32, "f64": np.float64}
 
@@ -45,8 +50,22 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 def evaluate(root: Expr, shape: Shape) -> Array:
     """The value of an expression, as an array that broadcasts to `shape`."""
-    with np.errstate(all="ignore"):
-        return _value(root, shape, {}, 0)
+    size = math.prod(shape)
+    if size < _SMALLEST_PIECE or size * len(nodes(root)) <= _INTERMEDIATE_ELEMENTS or not root.args:
+        with np.errstate(all="ignore"):
+            return _value(root, shape, {}, 0)
+    # Every node's value is kept until the end, so a large result is made in halves.
+    axis = int(np.argmax(shape))
+    result = np.empty(shape, _TYPES[root.kind])
+    for half in slice(shape[axis] // 2), slice(shape[axis] // 2, None):
+        part = (*[slice(None)] * axis, half)
+        result[part] = evaluate(rearranged(root, shape, itemgetter(part)), result[part].shape)
+    return result
+
+
+def _read(view: View) -> Array:
+    """Without the repeats along axes that do not move."""
+    return view[tuple(slice(1 if axis.step == 0 else None) for axis in view.axes)].read()
 
 
 def varying(body: Expr, total: Expr) -> set[Expr]:
@@ -88,11 +107,11 @@ def _apply(node: Expr, args: list[Array], shape: Shape, term: int) -> Any:
             return node.value
         case "load":
             aligned(node, shape)
-            return node.value.read()
+            return _read(node.value)
         case "term":
-            return node.value[term].read()
+            return _read(node.value[term])
         case "lookup":
-            table = np.broadcast_to(node.value.read(), aligned(node, shape).shape)
+            table = np.broadcast_to(_read(node.value), aligned(node, shape).shape)
             return np.take_along_axis(table, np.broadcast_to(args[0], shape)[..., None], -1)[..., 0]
         case "wrap":
             return args[0] << 64 - node.value >> 64 - node.value
