@@ -228,3 +228,14 @@ def test_a_product_may_overwrite_its_own_factors(planner):
     view = host_view(square)
     op = matmul(view, load(view), load(view), 70, finish=lambda total: total >> 7)
     assert_same(planner, [op], square)
+
+
+def test_a_kernel_far_taller_than_its_result_is_not_computed_in_between(planner):
+    def convolve(rows):
+        window = Window(size=(rows, 1), kernel=(rows, 1))
+        result, one = host_view(np.zeros((2, 1, 1, 1), np.int32)), scalar(1)
+        return Convolve(result=result, image=one, weights=one, channels=32, window=window)
+
+    assert planner.tasks(convolve(30_000)) is None
+    with pytest.raises(tpuhal.LimitError, match="terms in one sum"):
+        convolve(60_000)

@@ -50,6 +50,7 @@ class Convolve(Op):
         if self.channels < 1:
             raise CommandError("a sum of products has no terms")
         limits.check("the number of terms in a command", self.macs, limits.COMMAND_TERMS)
+        limits.check("the number of terms in one sum", math.prod(self.weight_shape[1:]), limits.SUM_TERMS)
 
     @property
     def total_type(self) -> DType:

@@ -17,6 +17,7 @@ from tpuhal.sim.view import View
 from tpuhal.sim.window import lay_out
 
 _MOST_PHASES = 4096
+_MOST_WASTE = 64
 
 
 def plane_length(elements: int) -> int:
@@ -64,6 +65,8 @@ class Planes:
         self._shared = max(0, min(window.before[1], right, halo)) if plain else 0
         self._rows, self._pitch = height + int(self._down.shifts.max()), width + halo - self._shared
         self.positions = -(-(((n - 1) * self._rows + height - 1) * self._pitch + width) // lanes) * lanes
+        if self.positions > _MOST_WASTE * (n * height * width + lanes):
+            raise Unfit
         length = plane_length(n * self._rows * self._pitch + halo + lanes)
         count = -(-op.channels // 2) if pairs else op.channels
         self.view = workspace.shared((*phases, count, length), op.total_type)
