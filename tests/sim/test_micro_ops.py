@@ -144,3 +144,13 @@ def test_a_long_expression_over_a_large_result_takes_bounded_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert np.array_equal(got, chain(values)) and peak < 200 << 20
+
+
+def test_a_huge_row_is_refused_before_its_offsets_are_listed():
+    local = LocalMemory(64, 1 << 18)
+    tracemalloc.start()
+    with pytest.raises(tpuhal.AccessError):
+        local.view(0, DType.I32, (1, 1 << 24), (0, 256), run=255)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1 << 20

@@ -19,6 +19,7 @@ Strides = Sequence[int | Array] | None
 
 _UNPLACED = np.empty(0, np.uint8)
 _LINE = 64
+_LONGEST_CACHED = 1 << 14
 
 
 def _axes(dtype: DType, shape: Shape, strides: Strides) -> tuple[int, list[Axis]]:
@@ -107,15 +108,24 @@ class LocalMemory:
         else:
             size, step = shape[lane_axis], int(strides[lane_axis]) * dtype.itemsize
             limits.check("the length of an axis across lanes", size, self._block.size)
-            pitch = self._block.pitch
-            axes[lane_axis], within = _dealt(size, lane, self.lanes, pitch, step, run, dtype.itemsize)
+            # The last element alone refuses most that is too long, before a table of them all is made.
+            turn, position = divmod(size - 1, max(run, 1))
+            last = offset + (turn + lane) // self.lanes * step + position * dtype.itemsize
+            self._check(lane, min(offset, last), max(offset, last) + dtype.itemsize)
+            deal = _dealt if size <= _LONGEST_CACHED else _dealt.__wrapped__
+            axes[lane_axis], within = deal(
+                size, lane, self.lanes, self._block.pitch, step, run, dtype.itemsize
+            )
             low, high = _extent(offset, dtype, [*axes[:lane_axis], within, *axes[lane_axis + 1 :]])
+        self._check(lane, low, high)
+        return View(self._block, lane * self._block.pitch + offset, dtype, axes, (low, high))
+
+    def _check(self, lane: int, low: int, high: int) -> None:
         if low < 0 or high > self.lane_bytes:
             raise AccessError(
                 f"local memory {low:#x} to {high:#x}, from lane {lane} on, "
                 f"is outside a lane's {self.lane_bytes:#x} bytes"
             )
-        return View(self._block, lane * self._block.pitch + offset, dtype, axes, (low, high))
 
 
 @lru_cache(maxsize=1 << 11)

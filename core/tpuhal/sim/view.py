@@ -198,7 +198,7 @@ class View:
         # Along an axis that does not move, only the last index matters.
         last = tuple(slice(-1, None) if axis.step == 0 else slice(None) for axis in self.axes)
         view = self[last]
-        limits.check("the size of a result that overlaps itself", view.size, limits.SCRATCH_BYTES // 32)
+        limits.check("the size of a result that overlaps itself", view.size, limits.OVERLAPPING_ELEMENTS)
         places = np.add.outer(view.element_offsets().ravel(), np.arange(self.dtype.itemsize))
         self.block.data[places.ravel()] = np.ascontiguousarray(bits[last]).reshape(-1).view(np.uint8)
 
