@@ -1,4 +1,4 @@
-/* The functions of libbmlib that only read or fill a descriptor, or print. */
+/* The functions of libbmlib that only read or fill a descriptor, print, or take a variable list of arguments. */
 #include "bmlib_runtime.h"
 #include "client.h"
 
@@ -33,6 +33,39 @@ bm_device_mem_t bm_mem_null(void) { return bm_mem_from_device(BM_MEM_ADDR_NULL, 
 
 bm_system_mem_t bm_mem_from_system(void *addr) {
     return (bm_system_mem_t){.u.system.system_addr = addr, .flags.u.mem_type = BM_MEM_TYPE_SYSTEM};
+}
+
+static bm_status_t copy_pieces(const char *caller, bm_handle_t handle, bm_device_mem_t mem, bool to_device,
+                               int argc, va_list pieces) {
+    for (unsigned int done = 0; argc > 0; argc -= 2) {
+        void *data = va_arg(pieces, void *);
+        unsigned long long size = va_arg(pieces, unsigned long long);
+        if (size > mem.size - done) {
+            tpuhal_report(caller, "the pieces are longer than the device memory");
+            return BM_ERR_PARAM;
+        }
+        bm_status_t status = to_device ? bm_memcpy_s2d_partial_offset(handle, mem, data, size, done)
+                                       : bm_memcpy_d2s_partial_offset(handle, data, mem, size, done);
+        if (status != BM_SUCCESS) return status;
+        done += size;
+    }
+    return BM_SUCCESS;
+}
+
+bm_status_t bm_memcpy_s2d_gather(bm_handle_t handle, bm_device_mem_t dst, int argc, ...) {
+    va_list pieces;
+    va_start(pieces, argc);
+    bm_status_t status = copy_pieces(__func__, handle, dst, true, argc, pieces);
+    va_end(pieces);
+    return status;
+}
+
+bm_status_t bm_memcpy_d2s_scatter(bm_handle_t handle, bm_device_mem_t src, int argc, ...) {
+    va_list pieces;
+    va_start(pieces, argc);
+    bm_status_t status = copy_pieces(__func__, handle, src, false, argc, pieces);
+    va_end(pieces);
+    return status;
 }
 
 static int log_level = BMLIB_LOG_INFO;

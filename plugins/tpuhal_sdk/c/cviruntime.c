@@ -57,3 +57,17 @@ CVI_RC CVI_NN_RunKernelFunc(CVI_KFUNC_HANDLE function, int32_t mem_num, ...) {
     va_end(values);
     return tpuhal_run_kernel_func(function, addresses, mem_num);
 }
+
+/* The vendor's own tools, such as its model_runner, call these two by their C++ names. */
+void show_version(void) __asm__("_Z18showRuntimeVersionv");
+void show_version(void) { puts("libcviruntime on tpuhal"); }
+
+void show_file(const char *path) __asm__("_Z18dumpSysfsDebugFilePKc");
+void show_file(const char *path) {
+    if (!OR_REPORT(path, "the path is null")) return;
+    printf("dump %s\n", path);
+    FILE *file = fopen(path, "r");
+    if (!file) return; /* These are the driver's statistics, which only a board has. */
+    for (int letter; (letter = fgetc(file)) != EOF;) putchar(letter);
+    fclose(file);
+}

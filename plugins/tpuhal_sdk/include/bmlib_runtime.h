@@ -148,6 +148,11 @@ bm_status_t bm_memcpy_d2s_partial(bm_handle_t handle, void *dst, bm_device_mem_t
 bm_status_t bm_memcpy_d2s_partial_offset(bm_handle_t handle, void *dst, bm_device_mem_t src,
     unsigned int size, unsigned int offset);
 
+/* Copies in pieces, which lie end to end on the device. `argc` counts the arguments that follow: a pointer
+   and an unsigned long long length for each piece. */
+bm_status_t bm_memcpy_s2d_gather(bm_handle_t handle, bm_device_mem_t dst, int argc, ...);
+bm_status_t bm_memcpy_d2s_scatter(bm_handle_t handle, bm_device_mem_t src, int argc, ...);
+
 /* On a device. `mode` is the number of bytes in the value, from 1 to 4. */
 bm_status_t bm_memcpy_d2d_byte(bm_handle_t handle, bm_device_mem_t dst, size_t dst_offset,
     bm_device_mem_t src, size_t src_offset, size_t size);

@@ -2,6 +2,7 @@
 #ifndef TPUHAL_CVIRUNTIME_CONTEXT_H
 #define TPUHAL_CVIRUNTIME_CONTEXT_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

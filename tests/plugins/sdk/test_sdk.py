@@ -126,7 +126,7 @@ def test_a_launch_record_starts_a_net_on_the_tensors_that_it_is_pointed_at(sdk):
 
 def test_each_failure_of_bmrt_returns_and_prints_one_line(sdk):
     done = run(sdk / "bmrt", "fail", recorded.case("bm1684x/add").model)
-    assert len(failures(done)) == 17
+    assert len(failures(done)) == 18
     assert "tpuhal: bm_get_chip_temp: tpuhal lacks this function\n" in done.stderr
 
 
@@ -157,6 +157,17 @@ def test_a_programs_own_commands_run(sdk, tmp_path):
     (subnet,) = tpuhal.read(recorded.case("cv181x/add").model).nets[0].stages[0].subnets
     (tmp_path / "commands").write_bytes(bytes(subnet.program.streams[0].data))
     assert run(sdk / "cviruntime", "commands", tmp_path / "commands", SET_CHIP_NAME="cv181x").stderr == ""
+
+
+def test_the_helpers_of_the_vendors_tools_have_their_cpp_names(sdk, tmp_path):
+    need("c++")
+    (source := tmp_path / "tool.cpp").write_text(
+        "void showRuntimeVersion(); void dumpSysfsDebugFile(const char *);\n"
+        "int main(int, char **argv) { showRuntimeVersion(); dumpSysfsDebugFile(argv[1]); }\n"
+    )
+    (summary := tmp_path / "summary").write_text("used: 3\n")
+    shown = run(build(sdk, source, tmp_path / "tool"), summary).stdout
+    assert shown == f"libcviruntime on tpuhal\ndump {summary}\nused: 3\n"
 
 
 def test_each_failure_of_cviruntime_returns_and_prints_one_line(sdk):

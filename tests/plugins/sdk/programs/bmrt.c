@@ -81,6 +81,9 @@ static void copy_and_fill(void) {
     CHECK(!bm_memcpy_p2p(device, here, second, there));
     CHECK(!bm_memcpy_d2d_stride(second, there, 3, there, 1, 2, 2) && !bm_memcpy_d2s(second, values, there));
     CHECK(!memcmp(values, (short[]){7, 1, 2, 1}, 8));
+    CHECK(!bm_memcpy_s2d_gather(device, here, 4, (short[]){3}, 2ull, (short[]){4, 5}, 4ull));
+    CHECK(!bm_memcpy_d2s_scatter(device, here, 4, values + 2, 4ull, values, 4ull));
+    CHECK(!memcmp(values, (short[]){5, 7, 3, 4}, 8));
 }
 
 static void copy_tensors(void) {
@@ -177,6 +180,7 @@ static void fail_every_way(const char *self) {
     CHECK(!bmrt_shape_count(NULL) && bm_dev_request(NULL, 0) == BM_ERR_PARAM && bm_dev_query(9));
     CHECK(!bm_malloc_device_byte(device, &memory, 8));
     CHECK(bm_memcpy_d2s_partial(device, bytes, memory, 16) && bm_memcpy_d2s(device, NULL, memory));
+    CHECK(bm_memcpy_s2d_gather(device, memory, 4, bytes, 6ull, bytes, 6ull) == BM_ERR_PARAM);
     bm_free_device(device, memory);
     CHECK(bm_memcpy_s2d(device, memory, bytes));
     CHECK(bm_malloc_device_byte_u64(device, &(bm_device_mem_u64_t){0}, 1ull << 50) == BM_ERR_NOMEM);
