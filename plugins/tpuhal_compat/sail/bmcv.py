@@ -59,6 +59,19 @@ class Bmcv(Geometry, Drawing, Partial):
         )
         return result if tensor is None else None
 
+    def mat_to_bm_image(self, input_array: Array, img: BMImage | None = None) -> BMImage | int:
+        """A copy of OpenCV's pixels, as a new image or in `img`."""
+        values = np.asarray(input_array)
+        if values.dtype != np.uint8 or values.shape[2:] != (3,):
+            raise SailBMImageError(
+                f"a Mat is rows x columns x 3 bytes, not {values.dtype}{list(values.shape)}"
+            )
+        result = from_pixels(self._handle, values)
+        if img is None:
+            return result
+        vars(img).update(vars(result))
+        return 0
+
     def _tensor_to_bm_image(self, tensor: Tensor, bgr2rgb: int = False, layout: str = "nchw") -> Images:
         self._tensor_into(tensor, image := BMImage(), bgr2rgb, layout)
         return image

@@ -27,6 +27,10 @@ class Handle(Partial):
     def get_device_id(self) -> int:
         return self._id
 
+    def get_sn(self) -> str:
+        """A serial number of the usual 17 characters, which differs for each device."""
+        return f"TPUHAL{self._id:011}"
+
     def get_target(self) -> str:
         return devices.backend_of(self._id, _FIRST_CHIP).chip.upper()
 

@@ -131,3 +131,8 @@ def test_mistakes_are_named(monkeypatch):
 
 def test_a_lone_value_converts_to_a_number_as_on_a_board():
     assert int(sail.Tensor(sail.Handle(0), np.int32([[7]])).asnumpy()) == 7
+
+
+def test_each_device_has_its_own_serial_number():
+    first, second = (sail.Handle(number).get_sn() for number in (0, 1))
+    assert first != second and len(first) == len(second) == 17

@@ -184,3 +184,13 @@ def test_a_pipeline_letterboxes_each_channels_frames_for_the_model(tmp_path):
     expected[2:6] = photo
     with tpuhal.load(case.model) as model:
         np.testing.assert_equal(outputs, model.run([expected.transpose(2, 0, 1)[None] / 2], dequantize=True))
+
+
+def test_opencvs_pixels_become_an_image():
+    given = sail.BMImage()
+    assert BMCV.mat_to_bm_image(RGB[..., ::-1], given) == 0
+    for picture in (given, BMCV.mat_to_bm_image(RGB[..., ::-1])):
+        assert picture.format() == sail.FORMAT_BGR_PACKED
+        np.testing.assert_equal(rgb_of(picture), RGB)
+    with pytest.raises(tpuhal.Error, match=r"not float32\[6, 10, 3\]"):
+        BMCV.mat_to_bm_image(np.float32(RGB))
