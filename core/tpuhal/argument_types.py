@@ -7,6 +7,7 @@ to nothing, and it never refuses a value that works.
 import enum
 import functools
 import inspect
+import os
 import re
 import reprlib
 import sys
@@ -28,6 +29,12 @@ def guard_exports(namespace: dict[str, Any], *, skip: Iterable[str] = ()) -> Non
     """Guard each name of a module's `__all__` that it has imported so far. `namespace` is its `globals()`."""
     for name in namespace.keys() & set(namespace["__all__"]) - set(skip):
         namespace[name] = guarded(namespace[name])
+
+
+def refuse_file_name(labels: object) -> None:
+    """Text is a sequence of letters, so a label file's name would pass for the labels themselves."""
+    if isinstance(labels, str) and (os.path.lexists(labels) or re.search(r"\w\.(txt|names)$", labels)):
+        raise WrongTypeError(f"labels must be a list of names, not a file; pass read_labels({labels!r})")
 
 
 def guarded(export: _Export) -> _Export:

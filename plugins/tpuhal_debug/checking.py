@@ -105,7 +105,8 @@ def check(
         reference = dump_all(
             reference, inputs, net=net, dequantize=True, locations=locations if twin else None
         )
-    tensors = {name: held for name, held in capture.in_order().items() if name not in exclude}
+    excluded = {exclude} if isinstance(exclude, str) else set(exclude)  # In text, `in` would find any part.
+    tensors = {name: held for name, held in capture.in_order().items() if name not in excluded}
     unchecked = []
     if reference is not None:
         reference = _with_cast_outputs(reference, outputs)

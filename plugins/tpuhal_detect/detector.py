@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from tpuhal import InputError, registry
+from tpuhal.argument_types import refuse_file_name
 from tpuhal.messages import suggestion
 from tpuhal.numerics import Array
 from tpuhal_detect import coco
@@ -134,6 +135,7 @@ def find_detector(
 
     Where several fit, the number of `labels` decides, or else a reading with COCO's 80 classes wins.
     """
+    refuse_file_name(labels)
     if min(width, height, batch) < 1:
         raise InputError(f"the width, height and batch must be positive, not {width}, {height} and {batch}")
     signature = Signature(

@@ -6,6 +6,7 @@ from pathlib import Path
 import attrs
 
 from tpuhal import InputError, files
+from tpuhal.argument_types import refuse_file_name
 from tpuhal.messages import suggestion
 from tpuhal_eval.boxes import data_yaml
 from tpuhal_eval.class_names import ClassNames
@@ -34,6 +35,7 @@ def read_dataset(
     A list's paths start from `root`, by default the list's own folder.
     `on_note` is told of files and lines that are passed over.
     """
+    refuse_file_name(labels)
     source = Path(source)
     classes = ClassNames(labels)
     if source.suffix.lower() in data_yaml.SUFFIXES and not source.is_dir():

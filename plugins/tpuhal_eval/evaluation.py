@@ -10,6 +10,7 @@ import numpy as np
 
 import tpuhal
 from tpuhal import InputError, files
+from tpuhal.argument_types import refuse_file_name
 from tpuhal.formats import Stage
 from tpuhal_detect import Detector
 from tpuhal_eval import compat
@@ -64,6 +65,7 @@ def evaluate(
     Called again after an interruption, it runs only what is missing. Progress is kept in `journal`,
     or else in a file of the user's state folder that is removed at the end.
     """
+    refuse_file_name(labels)
     if workers is not None and workers < 1:
         raise InputError(f"there must be at least one worker, not {workers}")
     metric = metric or (MAP.name if annotations or save_detections else None)

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from tpuhal import InputError, files
+from tpuhal.argument_types import refuse_file_name
 from tpuhal.numerics import Array
 
 
@@ -49,6 +50,7 @@ def score_rows(array: Array) -> Array | None:
 
 def top_classes(scores: Array, *, count: int = 5, labels: Sequence[str] = ()) -> list[Guess]:
     """The highest of one row of scores, best first. Ties go to the lower class, and NaN comes last."""
+    refuse_file_name(labels)
     row = np.asarray(scores, np.float64).ravel()
     if labels and len(labels) != row.size:
         raise InputError(f"there are {len(labels)} labels for {row.size} classes")

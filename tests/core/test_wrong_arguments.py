@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from attrs import evolve
 
+import recorded
 import tpuhal
 import tpuhal_run
 from helpers import ROOT
@@ -85,3 +86,32 @@ def test_a_failure_that_no_argument_explains_comes_through_unchanged():
 @pytest.mark.parametrize("function", [tpuhal.load, tpuhal.read, tpuhal.open_device, run_arrays])
 def test_public_functions_can_be_sent_to_other_processes(function):
     assert pickle.loads(pickle.dumps(function)) is function
+
+
+def test_a_label_files_name_does_not_pass_for_its_labels():
+    from tpuhal_detect import find_detector
+    from tpuhal_eval import evaluate, read_dataset
+    from tpuhal_run import top_classes
+
+    scores, name = np.arange(10), "labels.txt"  # It has ten letters, too.
+    for call in (
+        lambda: top_classes(scores, labels=name),
+        lambda: find_detector({"boxes": (1, 14, 8400)}, width=640, height=640, labels=name),
+        lambda: read_dataset("photos", labels=name),
+        lambda: evaluate("model.bmodel", [], labels=name),
+    ):
+        with pytest.raises(tpuhal.InputError, match=r"pass read_labels\('labels.txt'\)"):
+            call()
+    assert top_classes(scores, labels="0123456789")[0].label == "9"
+
+
+def test_one_name_to_exclude_hides_no_tensor_whose_name_is_a_part_of_it():
+    from tpuhal_debug import check
+
+    case = recorded.case("cv181x/cnn_bf16")
+    with tpuhal.load(case.model) as model:
+        name = model.stages()[0].outputs[0].name
+        report = check(model, case.runs[0].inputs, exclude=f"{name}_1")
+        assert name in [comparison.name for comparison in report.comparisons]
+        report = check(model, case.runs[0].inputs, exclude=name)
+        assert name not in [comparison.name for comparison in report.comparisons]
