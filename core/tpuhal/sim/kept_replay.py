@@ -56,7 +56,7 @@ def keep(replay: Replay, order: Sequence[int], setting: Setting) -> None:
 
     ops, in_python = {}, {lowered for _, lowered in replay.steps if lowered.pure}
     for number, (command, lowered, index) in enumerate(replay.ops):
-        tasks = lowered.tasks()[index]
+        tasks = replay.tasks(number)
         sums = next((task.redo for task in tasks or () if task.redo), None)
         if tasks is None:
             in_python.add(lowered)

@@ -16,10 +16,9 @@ from tpuhal.sim.settings import compile_policy, target_name, threads
 from tpuhal.sim.view import Block, View
 
 if TYPE_CHECKING:
-    from tpuhal.sim.native.binding import BoundPlan
+    from tpuhal.sim.native.binding import BoundPlan, Tasks
     from tpuhal.sim.native.planner import Planner
     from tpuhal.sim.native.target import Target
-    from tpuhal.sim.native.tasks import Task
 
 # In nanoseconds, as micro-ops' costs are.
 _WORTH_COMPILING = 600_000_000
@@ -85,7 +84,7 @@ class LoweredCommand:
         self.cost = sum(op.cost for op in ops)
         self.allocations, self.written = _allocations(views), _allocations(writes).keys()
         self.pure = [PureHostOp(op) for op in ops if isinstance(op, Host) and op.pure]
-        self._tasks: list[Sequence[Task] | None] | None = None
+        self._tasks: dict[int, Tasks] = {}
 
     def own_blocks(self) -> list[Block]:
         """Its scratch and the arrays that it brings, in an order that only the command decides."""
@@ -94,12 +93,13 @@ class LoweredCommand:
 
     @property
     def unplanned(self) -> int:
-        return len(self.ops) if self._tasks is None else 0
+        return len(self.ops) - len(self._tasks)
 
-    def tasks(self) -> "list[Sequence[Task] | None]":
-        if self._tasks is None:
-            self._tasks = [self.executor.planner.tasks(op) for op in self.ops]
-        return self._tasks
+    def tasks(self, index: int) -> "Tasks":
+        """The tasks of one of its micro-ops."""
+        if index not in self._tasks:
+            self._tasks[index] = self.executor.planner.tasks(self.ops[index])
+        return self._tasks[index]
 
 
 class PureHostOp:
@@ -160,12 +160,13 @@ class Replay:
             for index, op in enumerate(lowered.ops)
             if id(op) not in self._hoisted
         ]
+        self._chains: dict[int, list[int]] = {}
+        self._chained_tasks: dict[int, Tasks] = {}
         self.plan: BoundPlan | None = None if previous is None else self._moved_plan(previous)
 
     def run(self, compiled: bool) -> None:
         if compiled and self.ops and self.plan is None:
-            planner = self.steps[0][1].executor.planner
-            self.plan = planner.bound_plan([lowered.tasks()[index] for _, lowered, index in self.ops])
+            self._compile()
         if self._memory is not None:
             for command, pure in self._hoisted.values():
                 pure.refresh(command, self._memory)
@@ -177,26 +178,60 @@ class Replay:
             for number in range(len(self.ops)):
                 self._evaluate(number)
 
+    def tasks(self, number: int) -> "Tasks":
+        """The tasks that stand in the plan for one of `ops`."""
+        _, lowered, index = self.ops[number]
+        return self._chained_tasks[number] if number in self._chained_tasks else lowered.tasks(index)
+
+    def _op(self, number: int) -> Op:
+        _, lowered, index = self.ops[number]
+        return lowered.ops[index]
+
+    def _compile(self) -> None:
+        from tpuhal.sim.native.chaining import find_chains
+
+        numbers = range(len(self.ops))
+        self._chains, self._chained_tasks = find_chains(list(map(self._op, numbers))), {}
+        if not all(map(self._plan_chain, self._chains)):
+            self._chains, self._chained_tasks = {}, {}
+        self.plan = self.steps[0][1].executor.planner.bound_plan(list(map(self.tasks, numbers)))
+
+    def _plan_chain(self, reader: int) -> bool:
+        """Give the work of a whole chain to its last micro-op, if that has a compiled form."""
+        from tpuhal.sim.native.chaining import chained
+
+        writers = self._chains[reader]
+        op = chained(self._op(reader), list(map(self._op, writers)))
+        tasks = self.ops[reader][1].executor.planner.tasks(op) if op else None
+        self._chained_tasks |= {reader: tasks, **dict.fromkeys(writers, ())}
+        return tasks is not None
+
     def _evaluate(self, number: int) -> None:
-        command, lowered, index = self.ops[number]
-        evaluate_op(command, lowered.ops[index])
+        evaluate_op(self.ops[number][0], self._op(number))
 
     def _redo(self, number: int) -> None:
-        _, lowered, index = self.ops[number]
-        for task in lowered.tasks()[index] or ():
+        for task in self.tasks(number) or ():
             if task.redo:
-                redo_sums(lowered.ops[index], task.redo)
+                redo_sums(self._op(number), task.redo)
 
     def _moved_plan(self, previous: "Replay") -> "BoundPlan | None":
         if previous.plan is None or len(previous.ops) != len(self.ops):
             return None
-        pairs = dict.fromkeys((old[1:], new[1:]) for old, new in zip(previous.ops, self.ops, strict=True))
+        olds, news = ([op[1:] for op in replay.ops] for replay in (previous, self))
+        self._chains, self._chained_tasks = previous._chains, dict(previous._chained_tasks)
+        changed = [
+            reader
+            for reader, writers in self._chains.items()
+            if any(olds[number] != news[number] for number in (reader, *writers))
+        ]
+        alone = {(olds[n], news[n]): n for n in range(len(news)) if n not in self._chained_tasks}
         # Micro-ops that were one and the same share their arguments, so they must still be.
-        if not len(pairs) == len({old for old, _ in pairs}) == len({new for _, new in pairs}):
+        if not len(alone) == len({old for old, _ in alone}) == len({new for _, new in alone}):
             return None
-        return previous.plan.moved(
-            (old.tasks()[i], new.tasks()[j]) for (old, i), (new, j) in pairs if (old, i) != (new, j)
-        )
+        if not all(map(self._plan_chain, changed)):
+            return None
+        changed += [number for (old, new), number in alone.items() if old != new]
+        return previous.plan.moved((previous.tasks(number), self.tasks(number)) for number in changed)
 
 
 class _PerThread(threading.local):

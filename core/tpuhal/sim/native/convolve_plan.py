@@ -44,6 +44,8 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
     tile_rows, tile_vectors = form.shape(target)
     if m < tile_rows:
         tile_rows, tile_vectors = 1, _FEWEST_VECTORS
+    elif vectors < tile_vectors:
+        tile_vectors = min(tile_vectors, _FEWEST_VECTORS)
     by_rows = m >= min(4 * tile_rows * threads, vectors // 2)
     if by_rows:
         cached = _CACHED_BYTES // (4 * (taps.size + planes.positions))

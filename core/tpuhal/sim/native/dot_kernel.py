@@ -1,4 +1,4 @@
-"""The kernel of a matrix times one vector under `GroupedSum`. It reads the matrix where it lies.
+"""The kernel of a matrix times one vector under `GroupedSum`. It reads a stored matrix where it lies.
 
 Its vectors run along the terms. A tile is one group of as many rows as a vector has lanes, so that the rows'
 largest products, and then their sums, can be reduced together.
@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpuhal.numerics import DType, round_up
+from tpuhal.numerics import DType
 from tpuhal.sim.convolve import Convolve
 from tpuhal.sim.expr import Expr, aligned, rearranged
 from tpuhal.sim.native.code import Function, Value, constant
 from tpuhal.sim.native.float_steps import FloatSteps, in_float_mode
 from tpuhal.sim.native.grouped_form import Grouped, magnitude
-from tpuhal.sim.native.map_plan import plan_map
+from tpuhal.sim.native.map_plan import item_calls, plan_map
 from tpuhal.sim.native.primitives import widened
 from tpuhal.sim.native.target import Target
-from tpuhal.sim.native.tasks import Call, KernelScratch, Task, place, table_pointer
+from tpuhal.sim.native.tasks import Call, KernelScratch, Task, place, read_place, table_pointer
 from tpuhal.sim.ops import Map
 from tpuhal.sim.view import View
 
@@ -26,8 +26,8 @@ _MACS_PER_LANE_NANOSECOND = 1.2
 _BLOCK_LANES = 4
 
 
-def matrix_of(op: Convolve, form: Grouped, target: Target) -> tuple[View, DType] | None:
-    """The weights as [row, term], with their type, if this kernel can take the product."""
+def matrix_of(op: Convolve, form: Grouped, target: Target) -> tuple[Expr, DType] | None:
+    """The weights' bits as [row, term], with their type, if this kernel can take the product."""
     window, group = op.window, form.rule.group
     if op.result.size != op.result.shape[1] or (*window.size, *window.kernel, *window.before) != (1,) * 4 + (
         0,
@@ -41,22 +41,19 @@ def matrix_of(op: Convolve, form: Grouped, target: Target) -> tuple[View, DType]
         x, dtype = x.args[0], DType.BF16
     elif op.weights.op != "widen":
         return None
-    if x.op != "load" or x.value.dtype.itemsize != 2:
-        return None
-    matrix = aligned(x, op.weight_shape)[:, :, 0, 0]
-    return (matrix, dtype) if matrix.axes[1].step == 2 else None
+    return rearranged(x, op.weight_shape, lambda view: view[:, :, 0, 0]), dtype
 
 
 def plan_dot(
     op: Convolve,
     form: Grouped,
-    matrix: View,
+    weights: Expr,
     dtype: DType,
     target: Target,
     scratch: KernelScratch,
     threads: int,
 ) -> list[Task]:
-    (rows, terms), lanes = matrix.shape, target.lanes
+    rows, terms, lanes = op.result.size, op.channels, target.lanes
     tiles = -(-rows // lanes)
     vector, totals = scratch.shared((terms,), DType.F32), scratch.shared((tiles * lanes,), DType.F32)
     sums = totals[None, :rows, None, None]
@@ -72,20 +69,27 @@ def plan_dot(
     else:
         staged = Map(vector[None, :, None, None], image)
     start: Expr | float = form.start(op.initial[0], target) if op.initial else 0.0
-    # A tile past the last row repeats that row.
-    offsets = matrix.axes[0].offsets[np.minimum(np.arange(round_up(rows, lanes)), rows - 1)]
-    pointers = [place(view)[0] for view in (matrix, vector, totals)]
-    call = Call(DotKernel(form, dtype is DType.BF16), [*pointers, table_pointer(offsets), terms])
     cost = int(rows * terms / lanes / _MACS_PER_LANE_NANOSECOND)
+    matrix: View | None = aligned(weights, (rows, terms)) if weights.op == "load" else None
+    if matrix and matrix.dtype.itemsize == matrix.axes[1].step == 2:
+        chunk, calls = -(-tiles // (4 * threads)) * lanes, []
+    else:
+        chunk, cost = lanes, 2 * cost
+        matrix = scratch.private((rows, terms), DType.I16, chunk, threads)
+        calls = item_calls(Map(matrix, weights), target, 0)
+    # A tile past the last row repeats that row.
+    offsets = matrix.axes[0].offsets[np.minimum(np.arange(tiles * lanes), rows - 1)]
+    arguments = [*place(matrix), place(vector)[0], place(totals)[0], table_pointer(offsets), terms]
+    calls.append(Call(DotKernel(form, dtype is DType.BF16), arguments))
     before = [
         task for stage in (staged, Map(sums, start)) for task in plan_map(stage, target, scratch, threads)
     ]
-    product = Task([call], tiles, -(-tiles // (4 * threads)), cost)
+    product = Task(calls, rows, chunk, cost)
     return [*before, product, *plan_map(op.finishing(sums), target, scratch, threads)]
 
 
 class DotKernel(NamedTuple):
-    """Its arguments are the matrix, the vector, the totals, each row's offset, and the number of terms."""
+    """It takes the matrix's place, the vector, the totals, each row's offset, and the number of terms."""
 
     form: Grouped
     is_bf16: bool
@@ -96,15 +100,14 @@ class DotKernel(NamedTuple):
     def _write(self, steps: FloatSteps) -> None:
         f, lanes, group = steps.f, steps.target.lanes, self.form.rule.group
         arguments, begin, end, _ = f.parameters
-        matrix, vector, totals, offsets = (f.word(arguments, i, "ptr") for i in range(4))
-        terms, store = f.word(arguments, 4), f.stack("float", lanes, group)
+        matrix, (vector, totals, offsets) = read_place(f, 0), (f.word(arguments, i, "ptr") for i in (3, 4, 5))
+        terms, store = f.word(arguments, 6), f.stack("float", lanes, group)
         turned, scales = f.stack("float", lanes, group), f.stack("float", lanes)
         places = [
             [f.at(store, row * group + i, "float") for i in range(0, group, lanes)] for row in range(lanes)
         ]
 
-        with f.loop(begin, end) as tile:
-            first = f.op("mul", tile, lanes)
+        with f.loop(begin, end, lanes) as first:
             rows = [f.at(matrix, f.word(offsets, f.op("add", first, i))) for i in range(lanes)]
             total = f.variable(f.load(f.at(totals, first, "float"), "float", lanes))
             with f.loop(0, terms, group) as term:

@@ -82,6 +82,17 @@ def reads_what_it_writes(op: Map) -> bool:
     return any(op.result.may_overlap(view) and not op.result.coincides(view) for view in op.operands)
 
 
+def row_length(op: Map) -> int:
+    """How many elements at a time a kernel could load and store as vectors."""
+    views = [op.result, *op.operands]
+    dimensions = _coalesced(list(zip(*(view.axes for view in views), strict=False)))
+    if not dimensions:
+        return 1
+    steps = zip(dimensions[-1], views, strict=True)
+    is_dense = all(axis.at(1) in (0, view.dtype.itemsize) for axis, view in steps)
+    return min(map(_first_run, dimensions[-1])) if is_dense else 1
+
+
 def _calls(op: Map, target: Target, item_axis: int | None) -> Iterator[tuple[Call, int, int]]:
     views = [op.result, *op.operands]
     dimensions: list[Dimension] = list(zip(*(view.axes for view in views), strict=False))

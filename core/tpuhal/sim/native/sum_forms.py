@@ -109,7 +109,7 @@ class SumForm(ABC):
 
     def shape(self, target: Target) -> tuple[int, int]:
         """The rows and vectors of a tile."""
-        return (8 if target.registers > 16 else 6), 2
+        return (4, 4) if target.lanes > 8 else (8 if target.registers > 16 else 6, 2)
 
     def operand(self, x: Expr, target: Target) -> Expr:
         """A factor as the kernel wants it."""
@@ -217,6 +217,9 @@ class Alternating(SumForm):
     @property
     def chains(self) -> int:
         return self.rule.accumulators
+
+    def shape(self, target: Target) -> tuple[int, int]:
+        return (4, 6) if target.lanes > 8 else super().shape(target)
 
     def sums(self, tile: Tile) -> list[Value]:
         f, lanes = tile.f, tile.target.lanes
