@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from tpuhal.argument_types import guarded
+from tpuhal.collector import collector_paused
 
 
 def exports(package: str, **modules: Sequence[str]) -> Callable[[str], Any]:
@@ -13,8 +14,9 @@ def exports(package: str, **modules: Sequence[str]) -> Callable[[str], Any]:
     def find(name: str) -> Any:
         for module, names in modules.items():
             if name == module or name in names:
-                home = import_module(f"{package}.{module}")
-                return home if name == module else guarded(getattr(home, name))
+                with collector_paused():
+                    home = import_module(f"{package}.{module}")
+                    return home if name == module else guarded(getattr(home, name))
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return find

@@ -40,9 +40,8 @@ class _Registry:
         self.problems: dict[PluginProblem, None] = {}
         self.tables: dict[str, dict[Any, Any]] = {}
         # Built-in plugins go first, so that installing a package cannot take over their names.
-        points = sorted(
-            entry_points(group="tpuhal"), key=lambda p: (getattr(p.dist, "name", "") != "tpuhal", p.name)
-        )
+        is_foreign = cache(lambda package: getattr(package, "name", "") != "tpuhal")
+        points = sorted(entry_points(group="tpuhal"), key=lambda point: (is_foreign(point.dist), point.name))
         for point in points:
             try:
                 self.manager.register(point.load(), point.name)

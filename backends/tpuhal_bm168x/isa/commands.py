@@ -1,6 +1,7 @@
 """What a simulator and a card share: decoding, encoding, relocation, waits and timing."""
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 
 from tpuhal import Error, FormatError, limits
 from tpuhal.hal import AddressMap, InstructionSet, naming
@@ -64,14 +65,7 @@ class Bm168xInstructionSet(InstructionSet):
         )
 
     def addresses(self, command: Command) -> Sequence[AddressUse]:
-        if command.engine == TIU:
-            return ()
-        written = ("dst", "meta") if command.name.startswith("dma.compress") else ("dst",)
-        return [
-            AddressUse(f"{operand}_addr", tile.address, operand in written, 0 if tile.sparse else tile.extent)
-            for operand, tile in tiles(self.chip, command).items()
-            if tile.space == "global"
-        ]
+        return () if command.engine == TIU else _addresses(self.chip, command)
 
     def waits(self, commands: Sequence[Command]) -> Sequence[Collection[int]]:
         return ordering.waits(commands)
@@ -91,6 +85,16 @@ class Bm168xInstructionSet(InstructionSet):
             for use in self.addresses(command)
         }
         return command.layout.patch(command.data, moved) if moved else command.data
+
+
+@lru_cache(maxsize=4096)  # A command is asked at load, and again whenever it is converted.
+def _addresses(chip: Bm168xChip, command: Command) -> Sequence[AddressUse]:
+    written = ("dst", "meta") if command.name.startswith("dma.compress") else ("dst",)
+    return tuple(
+        AddressUse(f"{operand}_addr", tile.address, operand in written, 0 if tile.sparse else tile.extent)
+        for operand, tile in tiles(chip, command).items()
+        if tile.space == "global"
+    )
 
 
 def _padded(data: bytes) -> bytes:

@@ -8,6 +8,8 @@ import attrs
 
 from tpuhal.errors import DeviceError
 from tpuhal.hal import Device, KernelModule
+from tpuhal.isa import Program
+from tpuhal.runtime.plan import Decoded
 from tpuhal.runtime.shared_memory import SharedMemory
 
 
@@ -24,6 +26,7 @@ class DeviceContext:
     resident_weights: bool
     max_iterations: int
     closed: threading.Event = attrs.field(factory=threading.Event)
+    decoded: dict[Program, Decoded] = attrs.field(factory=dict)
 
     def check_open(self) -> None:
         if self.closed.is_set():

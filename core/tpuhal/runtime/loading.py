@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Literal
 
 from tpuhal import formats, limits, registry
+from tpuhal.collector import collector_paused
 from tpuhal.errors import BackendError, DeviceError, InputError
 from tpuhal.files import PathLike
 from tpuhal.formats import AddressMode, ModelFile, RegionKind
@@ -51,9 +52,9 @@ def load(
         raise InputError(f"weights must be 'resident' or 'per-launch', not {weights!r}")
     if not isinstance(max_iterations, int) or max_iterations < 1:
         raise InputError(f"max_iterations must be a positive integer, not {max_iterations!r}")
-    file = check_file(source) if isinstance(source, ModelFile) else formats.read(source, decrypt=decrypt)
-    written_by = chosen_release(file.release if file.has_dynamic_subnets else None, release)
-    with ExitStack() as resources:
+    with collector_paused(), ExitStack() as resources:
+        file = check_file(source) if isinstance(source, ModelFile) else formats.read(source, decrypt=decrypt)
+        written_by = chosen_release(file.release if file.has_dynamic_subnets else None, release)
         contexts = [
             DeviceContext(
                 device=opened,

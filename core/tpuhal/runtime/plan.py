@@ -15,6 +15,8 @@ from tpuhal.runtime.regions import locate, regions_to_allocate
 
 _MIDDLE_ALIGNMENT = 128
 
+Decoded = list[tuple[Command, Sequence[AddressUse]]]
+
 
 @attrs.frozen(kw_only=True)
 class PlanEntry:
@@ -77,15 +79,21 @@ class PreloadPlan:
         return sum(region.size for region in self.regions) - self.weight_bytes + self.middle_bytes
 
 
-def make_plan(stage: Stage, device: Device, *, resident_weights: bool) -> PreloadPlan:
+def make_plan(
+    stage: Stage, device: Device, known: dict[Program, Decoded], *, resident_weights: bool
+) -> PreloadPlan:
+    """`known` gathers the programs that have been decoded, because an LLM's blocks all have the same."""
     static = {n: subnet for n, subnet in enumerate(stage.subnets) if isinstance(subnet, StaticSubnet)}
     if (cores := _cores(stage)) > device.chip.cores:
         raise UnsupportedError(f"it needs {cores:,} cores, and {device.chip.name} has {device.chip.cores}")
 
-    decoded: dict[int, list[tuple[Command, Sequence[AddressUse]]]] = {}
+    decoded: dict[int, Decoded] = {}
     for index, subnet in static.items():
         with naming(f"subnet {index}"):
-            decoded[index] = list(_decode(subnet.program, device.engine))
+            program = Program(attrs.evolve(s, data=bytes(s.data)) for s in subnet.program.streams)
+            if program not in known:
+                known[program] = list(_decode(program, device.engine))
+            decoded[index] = known[program]
     regions = regions_to_allocate(stage, [uses for pairs in decoded.values() for _, uses in pairs if uses])
 
     entries = list(_tensor_entries(stage.inputs, stage.outputs, None, regions))

@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 
+from tpuhal.collector import collector_paused
 from tpuhal.errors import DeviceError, Error, InputError, UnsupportedError
 from tpuhal.formats import Net, RegionKind, StaticSubnet, Tensor, Weights
 from tpuhal.hal import Buffer, DeviceTensor, LaunchRecord
@@ -79,7 +80,7 @@ class LoadedStage:
         self._planned: PreloadPlan | Problem
         restored = stored and stored.restore((net.name, number), stage, device, resident_weights=resident)
         try:
-            self._planned = restored or make_plan(stage, device, resident_weights=resident)
+            self._planned = restored or make_plan(stage, device, context.decoded, resident_weights=resident)
         except Error as error:
             self._planned = self._problem(error)
         else:
@@ -282,7 +283,8 @@ class LoadedStage:
         placements = cache.placements
         placement = placements.pop(key, None)
         if placement is None:
-            placement = self._place(cache, *key)
+            with collector_paused():
+                placement = self._place(cache, *key)
             if placement.failures:
                 placement.close()
                 raise placement.failures[0]

@@ -336,16 +336,15 @@ def bit_length(x: Expr) -> Expr:
 
 def nodes(root: Expr) -> list[Expr]:
     """Each node once, after its arguments."""
-    found: dict[Expr, None] = {}
+    return list(_visit(root, {}))
 
-    def visit(node: Expr) -> None:
-        for arg in node.args:
-            if arg not in found:
-                visit(arg)
-        found[node] = None
 
-    visit(root)
-    return list(found)
+def _visit(node: Expr, found: dict[Expr, None]) -> dict[Expr, None]:
+    for arg in node.args:
+        if arg not in found:
+            _visit(arg, found)
+    found[node] = None
+    return found
 
 
 def views(root: Expr) -> list[View]:
