@@ -15,6 +15,7 @@ from tpuhal.hal import DeviceTensor, Observer, SubnetRun
 from tpuhal.numerics import Array
 from tpuhal_chat.layers import Attention, make_layer, padded
 from tpuhal_chat.sampling import Sampling, draw
+from tpuhal_chat.transfers import read, run, widened
 
 
 @attrs.frozen(kw_only=True)
@@ -120,7 +121,7 @@ class LanguageModel:
                 if room:
                     states[:, part] = layer.read_many(states[:, part], positions[:, part], past)
                 else:
-                    states[:, part] = layer.read_one(states[:, part], positions[:, part], past).numpy()
+                    states[:, part] = read(layer.read_one(states[:, part], positions[:, part], past))
                 past = part.stop
             for picture in pictures:
                 if depth < len(picture.deepstack):
@@ -141,7 +142,7 @@ class LanguageModel:
     def _embed(self, tokens: Sequence[int]) -> Array:
         ids = np.array([tokens], np.int32)
         if self._table is not None:
-            return self._table[ids]
+            return widened(self._table[ids], self._state.dtype)
         net = "embedding_cache" if len(tokens) == 1 and "embedding_cache" in self._nets else "embedding"
         length = math.prod(self.model.stages(net)[0].inputs[0].shape)
         parts = (
@@ -157,11 +158,11 @@ class LanguageModel:
             data = np.fromfile(path, np.uint8)
         if not data.size or data.size % self._state.nbytes:
             raise tpuhal.FormatError(f"{path} does not hold whole rows of {self._state.nbytes:,} bytes")
-        return data.view(self._state.dtype.numpy).reshape(-1, self._state.shape[-1])
+        return data.reshape(-1, self._state.nbytes)
 
     def _run(self, net: str, value: Array, observers: Sequence[Observer] = ()) -> Array:
         shape = self.model.stages(net)[0].inputs[0].shape
-        return next(iter(self.model.run([value.reshape(shape)], net=net, observers=observers).values()))
+        return run(self.model, net, [value.reshape(shape)], observers=observers)[0]
 
     def _best(self, state: Array) -> int:
         result = self._run("lm_head", state)
@@ -188,8 +189,8 @@ class LanguageModel:
 
 def _checked(state: Array | DeviceTensor) -> Array:
     """A head would pick some token from any values, so the text would be nonsense with no word of why."""
-    values = state.numpy() if isinstance(state, DeviceTensor) else state
-    if not np.isfinite(values.astype(np.float32)).all():
+    values = read(state) if isinstance(state, DeviceTensor) else state
+    if not np.isfinite(values).all():
         raise tpuhal.FormatError(
             "the model's layers give NaN or infinity; try a build of another type, or for another chip"
         )
@@ -202,4 +203,4 @@ class _LastSubnetsInput(Observer):
     values: Array
 
     def before_subnet(self, run: SubnetRun) -> None:
-        self.values = next(iter(run.inputs.values())).numpy()
+        self.values = read(next(iter(run.inputs.values())))

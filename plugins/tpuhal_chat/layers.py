@@ -9,6 +9,7 @@ import tpuhal
 from tpuhal.formats import AddressMode, Stage
 from tpuhal.hal import DeviceTensor
 from tpuhal.numerics import Array
+from tpuhal_chat.transfers import read, run, write
 
 HIDDEN = -10000.0
 """What a mask adds to the attention scores that must not count."""
@@ -64,6 +65,9 @@ class Attention(Layer):
         self._resuming = resuming if any(net.name == resuming for net in model.nets) else self.many
         self.context = self.cache[0].shape[1]
         self.position_axes = self.own[0].inputs[1].shape[0]
+        # The stages' own buffers may hold the state that the layer before has left.
+        mask = self.own[self.largest].inputs[2]
+        self._mask = DeviceTensor.allocate(mask.buffer.memory, mask.dtype, mask.shape)
         # Stages for shorter contexts are quicker. They serve if they find the cache where it already is.
         self._stages = sorted(
             (own.inputs[3].shape[1], number)
@@ -84,7 +88,7 @@ class Attention(Layer):
             stages = (each for each in self.model.stages(net) if each.inputs[0].shape[1] >= count)
             stage = min(stages, key=lambda each: each.inputs[0].shape[1])
         length = count if stage.dynamic else stage.inputs[0].shape[1]
-        inputs: list[Array | DeviceTensor] = [
+        inputs = [
             padded(states, (1, length, states.shape[2])),
             padded(positions, (len(positions), length)),
         ]
@@ -96,18 +100,21 @@ class Attention(Layer):
             mask[:count, :past] = 0
             mask[:count, history:][np.tril_indices(count)] = 0
             inputs.append(mask[None, None])
-        inputs += [_first_rows(tensor, history) for tensor in self.cache if history]
-        results, *rows = self.model.run(inputs, net=net).values()
+        inputs += [read(_first_rows(tensor, history)) for tensor in self.cache if history]
+        number = next(number for number, each in enumerate(self.model.stages(net)) if each is stage)
+        results, *rows = run(self.model, net, inputs, stage=number)
         for tensor, new in zip(self.cache, rows, strict=True):
-            tensor[0][past : past + count].write(new[0, :count])
+            write(tensor[0][past : past + count], new[0, :count])
         return results[:, :count]
 
     def read_one(self, state: Array | DeviceTensor, position: Array, past: int) -> DeviceTensor:
         length, number = next(stage for stage in self._stages if past < stage[0])
         own = self.own[number]
-        mask = np.zeros(own.inputs[2].shape, own.inputs[2].dtype.numpy)
+        mask = np.zeros(own.inputs[2].shape, np.float32)
         mask[..., past:length] = HIDDEN  # The last slot is the new token's.
-        inputs = [state, position, mask, *(_first_rows(tensor, length) for tensor in self.cache)]
+        state = state if isinstance(state, DeviceTensor) else write(own.inputs[0], state)
+        history = (_first_rows(tensor, length) for tensor in self.cache)
+        inputs = [state, position, write(self._mask, mask), *history]
         self.model.launch(inputs, net=self.one, outputs=[own.outputs[0], *(t[0][past] for t in self.cache)])
         return own.outputs[0]
 
@@ -135,7 +142,7 @@ class LinearAttention(Layer):
         inputs = [states, recurrent, window][: len(self._prefill.inputs)]
         outputs = [self.model.buffers(self.many).outputs[0], window]
         results, _ = self.model.launch(inputs, net=self.many, outputs=outputs).values()
-        return results.numpy()
+        return read(results)
 
     def read_one(self, state: Array | DeviceTensor, position: Array, past: int) -> DeviceTensor:
         (own,) = self.own

@@ -82,7 +82,7 @@ def _gather(op: Operation) -> Iterable[Op]:
         runs, picked, valid = rows.select(index.read()[0, :, :, 0], result.shape[1])
         values = np.full(result.shape[1:], filler)
         values[valid] = runs[picked].view(word)
-        result.write(values.view(result.dtype.numpy))
+        result.raw.write(values.view(result.raw.dtype.numpy))
 
     return [Host(gather, [rows.view, index], [result])]
 

@@ -145,7 +145,10 @@ def narrow(
     raw = bits(expect_kind(x, "f32"))
     magnitude, negative = minimum(raw & ~SIGN, _INFINITY), raw < 0
     sign = raw >> 32 - dtype.bits & 1 << dtype.bits - 1
-    if dtype is DType.BF16 and rounding is Rounding.HALF_EVEN:
+    is_integer = x.op == "to_float" and not x.args[0].is_float
+    if dtype is DType.BF16 and is_integer and max(-x.args[0].low, x.args[0].high) <= 256:
+        rounded = raw >> 16 & 0xFFFF  # It is exact.
+    elif dtype is DType.BF16 and rounding is Rounding.HALF_EVEN:
         rounded = wrap(raw + 0x7FFF + (raw >> 16 & 1), DType.I32) >> 16 & 0xFFFF
     elif dtype is DType.BF16:
         rounded = _round_magnitude(magnitude, 16, negative, rounding) | sign
@@ -153,7 +156,7 @@ def narrow(
         rounded = Expr("narrow", "int", (x,), DType.U16.range)
     else:
         rounded = _narrow_magnitude(magnitude, negative, dtype, rounding) | sign
-    if x.op == "to_float" and not x.args[0].is_float:
+    if is_integer:
         return rounded
     return select(is_nan(x), (1 << dtype.bits - 1) - 1 if nan is None else nan, rounded)
 
