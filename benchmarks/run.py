@@ -3,7 +3,7 @@
 
 What FOLDER lacks is exported and compiled into it. To time a trained network, put NET.onnx and NET_in.npz
 there, and calibration inputs under NET_cal/. TPUC_ROOT names the tpu_mlir folder of the vendor's wheel.
-Each contestant runs alone, in a process of its own.
+Each contestant runs alone, in a process of its own, and gives the median of its runs.
 """
 
 import argparse
@@ -23,6 +23,7 @@ from rich.table import Table
 from vendor import vendor_environment, vendor_python
 
 HERE = Path(__file__).resolve().parent
+ROUNDS = 3
 TPUHAL = [sys.executable, "-m", "tpuhal_cli"]
 
 
@@ -49,11 +50,13 @@ def time_networks(folder, networks, targets, *, with_vendor):
                 simulator, _, wanted = contest("simulator", model, inputs, 1, **vendor)
             if with_vendor and network.mode == "INT8":
                 interpreter, _, _ = contest("interpreter", folder / network.mlir, inputs, 3, **vendor)
-        floats, _, _ = contest("onnxruntime", folder / network.onnx, inputs, 20)
         for target in targets:
             env = os.environ | {"TPUHAL_TARGET": target}
             contest("tpuhal", model, inputs, 1, env=env)  # Fills the cache.
-            ours, megabytes, got = contest("tpuhal", model, inputs, 20, env=env)
+            # A shared machine slows down for seconds at a time, so the two take turns and keep their best.
+            pair = ("tpuhal", model), ("onnxruntime", folder / network.onnx)
+            rounds = [[contest(*each, inputs, 12, env=env) for each in pair] for _ in range(ROUNDS)]
+            (ours, megabytes, got), (floats, _, _) = map(min, zip(*rounds, strict=True))
             if got != (wanted or got):
                 sys.exit(f"{network.model}: tpuhal's outputs differ from the simulator's")
             takes_floats = network.mode != "INT8" and network.name != "minilm"

@@ -65,7 +65,7 @@ class Bm168xInstructionSet(InstructionSet):
         )
 
     def addresses(self, command: Command) -> Sequence[AddressUse]:
-        return () if command.engine == TIU else _addresses(self.chip, command)
+        return () if command.engine == TIU else list(_addresses(self.chip, command))
 
     def waits(self, commands: Sequence[Command]) -> Sequence[Collection[int]]:
         return ordering.waits(commands)

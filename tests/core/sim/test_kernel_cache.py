@@ -48,12 +48,11 @@ def test_a_warm_cache_is_only_read(cache):
 
 
 def test_damaged_files_are_compiled_again(cache):
-    cut, flipped, *_ = cache.glob("kernels-*/*")
-    whole = cut.read_bytes()
-    cut.write_bytes(whole[:100])
-    flipped.write_bytes(flipped.read_bytes().replace(b"\0", b"\1"))
+    whole = {path: path.read_bytes() for path in cache.glob("kernels-*/*")}
+    for number, (path, data) in enumerate(whole.items()):
+        path.write_bytes(data[: len(data) // 2] if number % 2 else data[:-1] + bytes([data[-1] ^ 1]))
     assert compiled(start(cache))
-    assert cut.read_bytes() == whole
+    assert {path: path.read_bytes() for path in whole} == whole
 
 
 def test_another_version_of_the_kernels_does_not_reuse_them(cache, tmp_path):
