@@ -2,8 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 
-import numpy as np
-
 from tpuhal import UnsupportedError
 from tpuhal.hal import Release
 from tpuhal.isa import Command
@@ -17,7 +15,6 @@ from tpuhal_bm1684.sim.operation import Operation
 from tpuhal_bm1684.sim.tables import TABLES_START, tables
 
 _TIU_LOWERINGS = {**arithmetic.LOWERINGS, **functions.LOWERINGS, **products.LOWERINGS}
-_UNWRITTEN_WORD = 0xDEADBEEF
 
 SIMULATED = frozenset({*_TIU_LOWERINGS, *transfers.LOWERINGS})
 """The names of the instructions that run."""
@@ -25,6 +22,9 @@ SIMULATED = frozenset({*_TIU_LOWERINGS, *transfers.LOWERINGS})
 
 class LoweredInstructionSet(Bm1684InstructionSet, SimulatedInstructionSet):
     """The instruction set that the simulator runs, and that tools ask what a command touches."""
+
+    # Some compiled models read a bias that they never loaded, so their results depend on this.
+    unwritten_word = 0xDEADBEEF
 
     @property
     def keeps_plans(self) -> bool:
@@ -45,8 +45,6 @@ class LoweredInstructionSet(Bm1684InstructionSet, SimulatedInstructionSet):
         return _TIU_LOWERINGS[command.name](Operation(command, core))
 
     def preload(self, core: Core) -> None:
-        # Some compiled models read a bias that they never loaded, so their results depend on this.
-        core.data("local").view(np.uint32)[:] = _UNWRITTEN_WORD
         core.data("l2")[0, TABLES_START : TABLES_START + tables().size] = tables()
 
     def dynamic_types(self, ir: bytes, inputs: int, outputs: int) -> Sequence[DType]:

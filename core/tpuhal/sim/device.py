@@ -25,11 +25,11 @@ class Simulator(Device):
     ) -> None:
         engine = SimulatedEngine(instruction_set, memory, order=order, seed=seed)
         super().__init__(instruction_set.chip, memory, engine)
-        self._cores = engine.cores
+        self._start = engine.start
 
     def local_memory(self, core: int = 0) -> Array:
         return self.on_chip_memory("local", core)
 
     def on_chip_memory(self, name: str, core: int = 0) -> Array:
         with self.hold([core]):
-            return self._cores[core].data(self.chip.memory(name).name)
+            return self._start(core).data(self.chip.memory(name).name)

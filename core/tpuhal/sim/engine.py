@@ -12,7 +12,7 @@ from tpuhal.hal import CommandObserver, Executable, HostMemory, InstructionSetEn
 from tpuhal.isa import Command, Program
 from tpuhal.messages import naming
 from tpuhal.numerics import Array
-from tpuhal.sim.core import make_cores
+from tpuhal.sim.core import Core, make_cores
 from tpuhal.sim.fingerprint import Fingerprint, fingerprint
 from tpuhal.sim.instruction_set import SimulatedInstructionSet
 from tpuhal.sim.observing import describe
@@ -71,8 +71,16 @@ class SimulatedEngine(InstructionSetEngine):
         self._memory, self._order, self._seed = memory, order, seed
         self.cores = make_cores(instruction_set.chip, memory)
         self._executors = [Executor() for _ in self.cores]
+        self._started: set[int] = set()
         for core in self.cores:
             instruction_set.preload(core)
+
+    def start(self, core: int) -> Core:
+        """A core whose local memory has its first contents. One that nothing uses costs the host nothing."""
+        if core not in self._started and (word := self.instruction_set.unwritten_word):
+            self.cores[core].data("local").view("<u4")[:] = word
+            self._started.add(core)
+        return self.cores[core]
 
     def prepare(
         self, program: Program, cores: tuple[int, ...], *, previous: Executable | None = None
@@ -100,6 +108,8 @@ class SimulatedEngine(InstructionSetEngine):
         for start, data in executable.allocations.items():
             if not self._is_live(start, data):
                 raise DeviceError(f"the buffer at {start:#x}, which the commands use, has been freed")
+        for core in executable.cores:
+            self.start(core)
         if executable.kept and not observers:
             executable.kept.run()
             return

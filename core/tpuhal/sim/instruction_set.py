@@ -22,6 +22,9 @@ class SimulatedInstructionSet(InstructionSet):
     A `Simulator` runs that, and `describe` reads the command's accesses and work from it.
     """
 
+    unwritten_word = 0
+    """What each 32-bit word of local memory holds at first. Unless it is 0, `preload` may not fill that."""
+
     @property
     def keeps_plans(self) -> bool:
         """Whether compiled plans may be kept on disk. It counts only where the class itself defines it.

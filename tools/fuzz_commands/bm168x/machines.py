@@ -19,7 +19,7 @@ class SimulatorMachine:
         shared = device.memory.view(self._buffer.address, GLOBAL_BYTES)
         on_chip = {each.name: device.on_chip_memory(each.name, self._core) for each in chip.memories}
         self.memories = {"global": shared[None], **on_chip}
-        self.memories["static"][:] = 0
+        self.memories["local"][:] = self.memories["static"][:] = 0
 
     def run(self, commands: Sequence[Command]) -> None:
         program = self._device.engine.encode([attrs.evolve(each, core=self._core) for each in commands])
