@@ -43,6 +43,11 @@ def overlaps_above(boxes: Array, areas: Array, threshold: float) -> Clash:
     return clash
 
 
+def best_first(scores: Array) -> Array:
+    """Positions by falling score. Equal scores stay in order."""
+    return np.argsort(-scores, kind="stable")
+
+
 def suppress(order: Array, clash: Clash, limit: int, budget: Budget) -> Array:
     """Keep up to `limit` candidates from `order`. Each removes the later ones that it clashes with."""
     kept: list[int] = []

@@ -86,14 +86,18 @@ def image_of(images: Array, roi: Array) -> Array:
 
 
 def _bin_taps(
-    start: Array, step: Array, bins: int, samples: int, size: int, least: float
+    start: Array, step: Array, bins: int, samples: int, size: int, as_firmware: bool
 ) -> list[tuple[Array, Array]]:
     """Along one axis, the (pixel, weight) of each sample's lower and upper neighbour, by sample and bin."""
     pitch = step / np.float32(samples)
-    at = np.full((samples, bins), pitch, np.float32)
-    at[0] = start + np.arange(bins, dtype=np.float32) * step + HALF * pitch
-    at = np.cumsum(at, axis=0)
-    inside = (at >= least) & (at <= size)
+    if as_firmware:
+        counts = np.arange(bins * samples, dtype=np.float32).reshape(bins, samples).T
+        at = start + HALF * pitch + counts * pitch
+    else:
+        at = np.full((samples, bins), pitch, np.float32)
+        at[0] = start + np.arange(bins, dtype=np.float32) * step + HALF * pitch
+        at = np.cumsum(at, axis=0)
+    inside = (as_firmware | (at >= -1)) & (at <= size)
     at = np.where(inside, np.clip(at, 0, size - 1), ZERO)
     low = np.minimum(at.astype(np.intp), size - 1)
     share = at - np.floor(at)
@@ -108,11 +112,12 @@ def roi_align(
     scale: float,
     sampling_ratio: int,
     aligned: bool,
-    least: float = -1,
+    as_firmware: bool = False,
 ) -> Array:
     """Average samples in each bin of each region, given as (image, low x, low y, high x, high y).
 
-    A sample counts as zero beyond the image's end, and before the coordinate `least`.
+    A sample counts as zero beyond the image's end, and over a pixel before its start. Firmware instead
+    repeats the first row and column however far before them a sample lies, and rounds its place otherwise.
     """
     channels, height, width = images.shape[1:]
     result = np.zeros((len(rois), channels, *bins), np.float32)
@@ -132,8 +137,8 @@ def roi_align(
         terms = (
             (y_weight[:, None, :, None] * x_weight[:, None])[..., None]
             * image.take(y[:, None, :, None] * width + x[:, None], axis=0)
-            for y, y_weight in _bin_taps(start[0], step[0], bins[0], down, height, least)
-            for x, x_weight in _bin_taps(start[1], step[1], bins[1], across, width, least)
+            for y, y_weight in _bin_taps(start[0], step[0], bins[0], down, height, as_firmware)
+            for x, x_weight in _bin_taps(start[1], step[1], bins[1], across, width, as_firmware)
         )
         total = ordered_sum(reduce(iadd, terms).reshape(-1, *bins, channels), 0)[0]
         out[...] = np.moveaxis(total, -1, 0) * np.float32(1 / (down * across))

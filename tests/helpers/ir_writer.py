@@ -8,7 +8,7 @@ import tpuhal
 from tpuhal.hal import AddressMap, Binding, DeviceTensor, DynamicLaunch
 from tpuhal.numerics import DType
 
-CODES = {"f32": 0, "f16": 1, "i8": 2, "u8": 3, "i32": 6, "bf16": 8, "i4": 9}
+CODES = {"f32": 0, "f16": 1, "i8": 2, "u8": 3, "i32": 6, "bf16": 8, "i4": 9, "f8e4m3": 13}
 WEIGHTS = 1 << 32
 
 

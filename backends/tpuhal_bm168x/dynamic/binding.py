@@ -14,10 +14,13 @@ from tpuhal.numerics import Array, DType
 from tpuhal.sim import View
 from tpuhal_bm168x.dynamic.ir import Graph, Kind, Layer, read_graph
 from tpuhal_bm168x.dynamic.layers.define import BuiltInLayer, Lower
-from tpuhal_bm168x.dynamic.lookup import look_up
+from tpuhal_bm168x.dynamic.lookup import look_up, name_of
 from tpuhal_layers.catalog import described, running
 
 Tensor = Array | View
+
+# Convolution, matrix products, and changes of type.
+_TAKE_4_BITS = (0, 3, 65, 74, 132, 133, 134)
 
 _read_graph = lru_cache(maxsize=256)(read_graph)
 
@@ -39,7 +42,7 @@ class BoundLayer:
 
     @property
     def types(self) -> tuple[DType, ...]:
-        return tuple(result.dtype for result in self.layer.outputs)
+        return tuple(_held_as(result.dtype) for result in self.layer.outputs)
 
     @property
     def lower(self) -> Lower | None:
@@ -97,6 +100,11 @@ class BoundLayer:
         return results
 
 
+def _held_as(dtype: DType) -> DType:
+    """Between layers, a 4-bit element takes a byte."""
+    return DType.integer(8, signed=dtype.is_signed) if dtype.bits == 4 else dtype
+
+
 def _array_type(tensor: Tensor) -> np.dtype[np.generic]:
     return tensor.dtype.numpy if isinstance(tensor, View) else tensor.dtype
 
@@ -124,14 +132,13 @@ def bind(
         for result in layer.outputs:
             made_locally.pop(result.id, None)
             if layer.local:
-                made_locally[result.id] = layer.group, result.dtype
+                made_locally[result.id] = layer.group, _held_as(result.dtype)
         try:
             bound.append(BoundLayer(index, layer, *look_up(layer, release), retypes, expiring))
         except UnsupportedError as error:
             problems[str(error)] = None
-        types = [operand.dtype for operand in layer.inputs] + [result.dtype for result in layer.outputs]
-        if DType.I4 in types or DType.U4 in types:
-            problems["4-bit tensors are not supported in dynamic subnets"] = None
+        if layer.type not in _TAKE_4_BITS and any(x.dtype and x.dtype.bits == 4 for x in layer.ends):
+            problems[f"4-bit tensors are not supported in the dynamic layer {name_of(layer)}"] = None
     if problems:
         raise UnsupportedError("; ".join(problems))
     return graph, bound

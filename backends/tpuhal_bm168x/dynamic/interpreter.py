@@ -1,5 +1,6 @@
 """Runs a dynamic subnet on whole tensors of their real shapes: segments of micro-ops, and host layers."""
 
+import math
 from collections import defaultdict, deque
 
 from tpuhal import FormatError, InputError
@@ -93,8 +94,12 @@ class Interpreter:
         return segment
 
     def _weight(self, operand: Operand) -> Array:
+        """4-bit weights come as their bytes. Each of their rows starts a new one."""
         assert operand.dtype is not None
-        buffer = self._regions.buffer(operand.address, operand.dtype.nbytes(operand.size))
+        shape = operand.shape
+        if operand.dtype.bits == 4 and shape:
+            shape = (*shape[:-1], operand.dtype.nbytes(shape[-1]))
+        buffer = self._regions.buffer(operand.address, math.prod(shape) * operand.dtype.itemsize)
         buffer.memory.check(buffer)
         if buffer.size and isinstance(buffer.memory, HostMemory):
             start, whole = buffer.memory.locate(buffer.address, buffer.size)  # `view` would count as a write.
@@ -102,7 +107,7 @@ class Interpreter:
             data.flags.writeable = False
         else:
             data = buffer.memory.read(buffer)
-        return data.view(operand.dtype.numpy).reshape(operand.shape)
+        return data.view(operand.dtype.numpy).reshape(shape)
 
 
 def _store(values: Array, output: DeviceTensor) -> None:
@@ -110,9 +115,12 @@ def _store(values: Array, output: DeviceTensor) -> None:
         raise FormatError(
             f"a dynamic subnet gives {described([values])} for an output of type {output.dtype}"
         )
-    if values.nbytes > output.buffer.size:
+    if output.dtype.nbytes(values.size) > output.buffer.size:
         raise InputError(
             f"these inputs make a dynamic subnet give {described([values])}, "
             f"but the output was compiled for at most {list(output.shape)}"
         )
-    output.buffer.write(values)
+    if output.dtype.bits == 4:
+        output.reshape(values.shape).write(values.view(output.dtype.numpy))
+    else:
+        output.buffer.write(values)

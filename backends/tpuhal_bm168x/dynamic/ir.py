@@ -18,6 +18,7 @@ from tpuhal_bm168x.isa.launch_messages import ELEMENT_TYPES
 _MAGIC = 0x0F00FFFF
 _MAGIC_WITH_HEADER = 0x1F00FFFF
 _H_SPLIT = 1
+_FP8 = (12, 13)
 
 
 class Kind(enum.IntEnum):
@@ -75,6 +76,11 @@ class Layer:
     parameters: bytes
 
     @property
+    def ends(self) -> list[Operand | Result]:
+        """Its inputs and its outputs."""
+        return [*self.inputs, *self.outputs]
+
+    @property
     def tensors(self) -> list[int]:
         """The ids of the tensors that it reads or makes."""
         return [o.id for o in self.inputs if o.kind is not Kind.WEIGHT] + [
@@ -125,6 +131,11 @@ class _Cursor:
 
     def dtype(self) -> DType:
         code = self.word()
+        if code in _FP8:
+            raise UnsupportedError(
+                "8-bit floats are not supported in dynamic subnets, where the vendor's simulator aborts on "
+                "them; compile without --dynamic"
+            )
         if code >= len(ELEMENT_TYPES):
             raise UnsupportedError(f"dynamic IR, byte {self.position}: element type {code} is not supported")
         return ELEMENT_TYPES[code]

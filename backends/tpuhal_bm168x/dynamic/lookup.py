@@ -10,17 +10,12 @@ from tpuhal_bm168x.dynamic.layers.define import BuiltInLayer
 from tpuhal_bm168x.dynamic.releases import read_parameters
 from tpuhal_layers.structs import decode
 
-_MASK_RCNN = "Mask R-CNN's fused layers are not simulated"
-_NO_FP8 = "8-bit floats run only in static subnets, and only on chips that have them"
+_NO_FP8 = "no compiler release can write it in a dynamic subnet"
 
 # What else the vendor's compiler knows, and why it cannot run. None stands for a layer that a plugin may add.
 _REFUSED: dict[int, tuple[str, str | None]] = {
     118: ("custom", None),
     145: ("deconv3d", "no compiler release writes its parameters"),
-    161: ("mask_rcnn_rpn", _MASK_RCNN),
-    162: ("mask_rcnn_box_pooler", _MASK_RCNN),
-    163: ("mask_rcnn_boxes", _MASK_RCNN),
-    164: ("mask_rcnn_mask_pooler", _MASK_RCNN),
     171: ("selective_scan", "no compiler release writes its parameters"),
     175: ("fused_mlp", "the vendor's simulator aborts on it in a dynamic subnet; compile without --dynamic"),
     176: ("fp8_matmul", _NO_FP8),

@@ -46,6 +46,10 @@ class Lowering:
     workspace: Workspace
     group_batch: int | None = None
     """The first extent of the first tensor that the layer's local group takes."""
+    packed: dict[int, int] = attrs.field(factory=dict)
+    """For each input that holds 4-bit weights, two to a byte: its position, and the weights in a row."""
+    has_4_bit_activations: bool = False
+    """Such tensors take a byte an element here."""
     ops: list[Op] = attrs.field(factory=list)
     updates: dict[int, View] = attrs.field(factory=dict)
     """New contents for the inputs that the layer overwrites, by their position."""
@@ -72,6 +76,15 @@ class Lowering:
     def reshape(self, view: View, *shape: int) -> View:
         """As in numpy, one extent may be -1."""
         return self.dense(view).reshape(outline(view).reshape(shape).shape)
+
+    def unpacked(self, packed: View) -> View:
+        """Bytes as twice as many along the last axis, each a half of one. The low half is first."""
+        halves, rank = self.new((*packed.shape, 2), packed.dtype), len(packed.shape)
+        sign = 8 * packed.dtype.is_signed
+        for half in (0, 1):
+            level = load(packed) >> 4 * half & 15
+            self.assign(halves[(*[slice(None)] * rank, half)], (level ^ sign) - sign)
+        return halves.merge(rank - 1, rank)
 
     @contextmanager
     def temporaries(self) -> Iterator[None]:

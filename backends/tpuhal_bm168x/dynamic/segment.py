@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from tpuhal.numerics import Array, DType
-from tpuhal.sim import Host, Op, View, host_view, prepare
+from tpuhal.sim import Host, Op, View, clamp, host_view, prepare
 from tpuhal_bm168x.dynamic.binding import BoundLayer, Tensor
 from tpuhal_bm168x.dynamic.ir import Kind, Operand
-from tpuhal_bm168x.dynamic.layers.define import Lower, listed
+from tpuhal_bm168x.dynamic.layers.define import Lower, firmware_fault, listed
 from tpuhal_bm168x.dynamic.lowering import Lowering
 from tpuhal_bm168x.dynamic.work import Measure, measure
 from tpuhal_bm168x.dynamic.workspace import Workspace
@@ -115,12 +115,23 @@ class SegmentBuilder:
             is_weight=tuple(operand.kind is Kind.WEIGHT for operand in operands),
             workspace=self._workspace,
             group_batch=self._group_batches.setdefault(bound.layer.group, next(leading, None)),
+            packed={
+                position: o.shape[-1]
+                for position, o in enumerate(operands)
+                if o.kind is Kind.WEIGHT and o.dtype and o.dtype.bits == 4 and o.shape
+            },
+            has_4_bit_activations=any(
+                x.dtype and x.dtype.bits == 4 and x.kind is not Kind.WEIGHT for x in bound.layer.ends
+            ),
             ops=ops,
         )
         with bound.taking(views):
             results = [
                 call.dense(x) if isinstance(x, View) else x for x in listed(lower(call, bound.parameters))
             ]
+            for position, result in enumerate(bound.layer.outputs):
+                if result.dtype.bits == 4 and isinstance(x := results[position], View):
+                    results[position] = _narrowed(call, x, result.dtype)
             for position, view in call.updates.items():
                 self._overwrite(call, operands[position], views[position], view)
         bound.check(results)
@@ -166,6 +177,14 @@ class SegmentBuilder:
         if isinstance(tensor, View):
             raise _ValueNotKnown
         return tensor
+
+
+def _narrowed(call: Lowering, x: View, dtype: DType) -> View:
+    """A layer's 8-bit results, kept within 4 bits. They may be read with another signedness than theirs."""
+    if call.local:
+        firmware_fault(call, "aborts on 4-bit tensors")
+    held, sign = x.astype(DType.integer(8, signed=dtype.is_signed)), 8 * x.dtype.is_signed
+    return call.compute(x.dtype, lambda value: ((clamp(value, *dtype.range) & 15) ^ sign) - sign, held)
 
 
 def _load(view: View, given: Mapping[int, Array], key: int) -> None:

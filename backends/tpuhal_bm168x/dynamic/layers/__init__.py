@@ -10,6 +10,7 @@ from tpuhal_bm168x.dynamic.layers import (  # noqa: F401
     detection,
     fused_attention,
     indexing,
+    mask_rcnn,
     matrix,
     movement,
     normalization,

@@ -7,16 +7,20 @@ import numpy as np
 
 from tpuhal import FormatError, UnsupportedError, limits
 from tpuhal.numerics import DType, Rounding
-from tpuhal.sim import Expr, View, select
+from tpuhal.sim import Expr, View, load, rules, select, wrap
 from tpuhal_bm168x.dynamic.layers import functions
-from tpuhal_bm168x.dynamic.layers.arithmetic import Real, element
+from tpuhal_bm168x.dynamic.layers.arithmetic import Real, element, shifted
 from tpuhal_bm168x.dynamic.layers.define import Parameters, layer
 from tpuhal_bm168x.dynamic.layers.pooled import along, extreme, row_sum
 from tpuhal_bm168x.dynamic.layers.products import Finish, multiply
 from tpuhal_bm168x.dynamic.lowering import Lowering, table
+from tpuhal_bm168x.isa.tensors import ROUNDINGS
 from tpuhal_bm168x.sim.matrix import float_sums
+from tpuhal_layers.catalog import choose
 
-_ROPE = "_:Q _:10i halves"
+_ROPE = "_:Q saturates:3i shifts:3i roundings:3i _ halves"
+# Firmware hands the compiler's numbers for roundings to commands, which number them otherwise.
+_COMMAND_ROUNDINGS = dict(enumerate(ROUNDINGS))
 _MASKED = (
     "_:5Q _:3i _@..1.28.1 heads key_heads scale:f has_mask _:2i keep_heads@1.27.. _ block "
     "two_blocks=1@..1.28.1"
@@ -29,17 +33,35 @@ _USUAL_BLOCK = 128
 
 @layer(172, _ROPE, local=_ROPE)
 def rope(call: Lowering, p: Parameters) -> View:
-    """Each pair of features turns by an angle. A pair is two neighbours, or one from each half."""
-    if not call.outputs[0].is_float:
-        raise UnsupportedError("rotary embeddings of integers are not supported")
+    """Each pair of features turns by an angle. A pair is two neighbours or, in floats, one from each half."""
     result = call.new(np.broadcast_shapes(*(x.shape for x in call.inputs)), call.inputs[0].dtype)
     half = result.shape[-1] // 2
-    sides = (slice(half), slice(half, None)) if p.halves else (slice(0, None, 2), slice(1, None, 2))
+    halves = p.halves and result.dtype.is_float
+    sides = (slice(half), slice(half, None)) if halves else (slice(0, None, 2), slice(1, None, 2))
     for side, other, sign in zip(sides, reversed(sides), (-1, 1), strict=True):
-        x, sines, cosines = (Real.of(call, along(x.broadcast(result.shape), -1, side)) for x in call.inputs)
-        partner = Real.of(call, along(call.inputs[0], -1, other))
-        (partner * sign * sines + x * cosines).stored(along(result, -1, side))
+        operands = [along(x.broadcast(result.shape), -1, side) for x in call.inputs]
+        operands.append(along(call.inputs[0], -1, other))
+        if result.dtype.is_float:
+            x, sines, cosines, partner = (Real.of(call, operand) for operand in operands)
+            (partner * sign * sines + x * cosines).stored(along(result, -1, side))
+        else:
+            call.assign(along(result, -1, side), _turned(p, result.dtype, sign, *map(load, operands)))
     return result
+
+
+def _turned(p: Parameters, dtype: DType, sign: int, x: Expr, sine: Expr, cosine: Expr, partner: Expr) -> Expr:
+    """In integers, the products and their sum each have a shift. Products are kept at twice the width."""
+    if not dtype.is_signed:
+        raise UnsupportedError("rotary embeddings of unsigned integers are not supported")
+    wide = DType.integer(min(2 * dtype.bits, 32), signed=True)
+
+    def step(index: int, exact: Expr, kept: DType) -> Expr:
+        rounding = choose(_COMMAND_ROUNDINGS, p.roundings[index] & 7, "rounding mode")
+        value = shifted(exact, -p.shifts[index], rounding)
+        return rules.saturate(value, kept) if p.saturates[index] else wrap(value, kept)
+
+    partner = wrap(partner * sign, dtype)
+    return step(2, step(0, partner * sine, wide) + step(1, x * cosine, wide), dtype)
 
 
 @attrs.frozen(kw_only=True)

@@ -21,7 +21,7 @@ from tpuhal_layers.catalog import checked
 
 _CONV = (
     "groups channels outputs kernel:2i stride:2i dilation:2i pads:4i has_bias relu limit:f _ rounding _:2i "
-    "filter_zero_point _ fill _ folding _ _@1.23.. _:5i reorders_again=1@..1.8.1"
+    "filter_zero_point _ fill _ folding _ weight_bits@1.23.. _:5i reorders_again=1@..1.8.1"
 )
 _DECONV = (
     "groups outputs kernel:2i stride:2i dilation:2i pads:4i extra:2i has_bias _:4i relu limit:f _:4? "
@@ -61,15 +61,19 @@ def conv(call: Lowering, p: Parameters) -> View:
         )
     if p.reorders_again and x.dtype.bits == 16 and not is_depthwise and not chip.traits.fuses_products:
         firmware_fault(call, "of release 1.8.1 misreads a 16-bit convolution's filters")
+    # Filters are blocked by the type of the products, even if they are stored in fewer bits.
+    blocked_as, is_packed = (DType.I4, True) if 1 in call.packed else (stored.dtype, p.weight_bits == 4)
     if p.merged or by_lane:
-        size = math.prod(shape[2:]) if is_depthwise else stored_filters.stored_size(chip, DType.I8, shape)
+        size = math.prod(shape[2:]) if is_depthwise else stored_filters.stored_size(chip, blocked_as, shape)
+        size = -(-size // 2) if is_packed else size
         parts = stored_filters.unmerged(
             chip, stored, p.outputs, size, requantizes=p.merged == _WITH_REQUANTIZING, has_bias=p.has_bias
         )
         stored, bias, terms = parts.filters, parts.bias, parts.requantizing
     else:
         stored = call.reshape(stored, p.outputs, -1) if is_depthwise else stored
-    filters = stored if is_depthwise else _filters(call, p, stored, shape)
+    stored = call.unpacked(stored) if is_packed else stored
+    filters = stored if is_depthwise else _filters(call, p, stored, shape, channel_block(chip, blocked_as))
     result = (depthwise if is_depthwise else convolve)(
         call,
         image,
@@ -93,8 +97,7 @@ def _folded(
     return stacked.merge(1, 2), rest
 
 
-def _filters(call: Lowering, p: Parameters, stored: View, shape: tuple[int, ...]) -> View:
-    block = channel_block(call.chip, stored.dtype)
+def _filters(call: Lowering, p: Parameters, stored: View, shape: tuple[int, ...], block: int) -> View:
     if not call.is_weight[1]:
         return stored.reshape(shape)
     if max(p.stride) <= stored_filters.LARGEST_STRIDE:

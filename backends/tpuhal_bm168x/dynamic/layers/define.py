@@ -50,7 +50,9 @@ def built_in_layers() -> dict[int, DynamicLayer]:
 
 def _built_in(definition: Definition[Any], lower: Lower | None) -> BuiltInLayer:
     def compute(call: DynamicCall) -> Sequence[Array]:
-        return listed(definition.function(call, call.parameters)) if lower is None else _run_once(lower, call)
+        if lower is None:
+            return listed(definition.function(call, call.parameters))
+        return evaluated(lower, call, call.inputs)
 
     return BuiltInLayer(
         name=definition.name,
@@ -62,14 +64,15 @@ def _built_in(definition: Definition[Any], lower: Lower | None) -> BuiltInLayer:
     )
 
 
-def _run_once(lower: Lower, call: DynamicCall) -> list[Array]:
+def evaluated(lower: Lower, call: DynamicCall, inputs: Sequence[Array]) -> list[Array]:
+    """Lower a layer, or a part of one, on arrays and run it once."""
     lowering = Lowering(
         chip=CHIPS[call.chip.name],
-        inputs=tuple(map(host_view, call.inputs)),
+        inputs=tuple(map(host_view, inputs)),
         outputs=call.outputs,
         local=call.local,
-        value=call.inputs.__getitem__,
-        is_weight=(False,) * len(call.inputs),
+        value=inputs.__getitem__,
+        is_weight=(False,) * len(inputs),
         workspace=Workspace([]),
     )
     results = listed(lower(lowering, call.parameters))

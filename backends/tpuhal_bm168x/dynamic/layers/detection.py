@@ -25,17 +25,18 @@ def _floats(call: DynamicCall) -> list[Array]:
     return [x.astype(np.float32, copy=False) for x in call.inputs]
 
 
-def _best_first(scores: Array) -> Array:
-    return np.argsort(-scores, kind="stable")
-
-
 @host_layer(147, "overlap:f score:f limit centred _:2i _:Q _")
 def nms(call: DynamicCall, p: Parameters) -> Array:
     corners, scores = _floats(call)[:2]
     if p.centred:
         corners = boxes.corners(corners[..., :2], corners[..., 2:])
     rows = boxes.onnx_nms(
-        corners, scores, limit=p.limit, iou_threshold=p.overlap, score_threshold=p.score, order=_best_first
+        corners,
+        scores,
+        limit=p.limit,
+        iou_threshold=p.overlap,
+        score_threshold=p.score,
+        order=boxes.best_first,
     )
     return rows.astype(call.outputs[0].numpy)
 
@@ -51,7 +52,7 @@ def _survivors(rows: Array, corners: Array, p: Parameters, limit: int, budget: B
     def clash(one: int, others: Array) -> Array:
         return np.asarray(overlaps(one, others) & (any_class | (rows[others, 0] == rows[one, 0])))
 
-    return np.asarray(rows[boxes.suppress(_best_first(rows[:, 1]), clash, limit, budget)])
+    return np.asarray(rows[boxes.suppress(boxes.best_first(rows[:, 1]), clash, limit, budget)])
 
 
 def _detections(call: DynamicCall, images: Iterable[Array], *, marks_none: bool) -> Array:
@@ -190,8 +191,8 @@ def _ssd_image(p: Parameters, corners: Array, scores: Array, budget: Budget) -> 
     for label, row in enumerate(scores):
         budget.spend(row.size)
         passed = np.flatnonzero(row > np.float32(p.score)) if label != p.background else np.empty(0, int)
-        passed = passed[_best_first(row[passed])][: p.per_class if p.per_class >= 0 else None]
+        passed = passed[boxes.best_first(row[passed])][: p.per_class if p.per_class >= 0 else None]
         rows = np.column_stack([np.full(len(passed), label, np.float32), row[passed], corners[passed]])
         parts.append(_survivors(rows, corners[passed], p, len(rows), budget))
     rows = np.concatenate(parts)
-    return rows if p.limit < 0 else rows[np.sort(_best_first(rows[:, 1])[: p.limit])]
+    return rows if p.limit < 0 else rows[np.sort(boxes.best_first(rows[:, 1])[: p.limit])]

@@ -24,9 +24,20 @@ _BATCHED = (
 )
 
 
+def _factors(call: Lowering) -> list[View]:
+    # A product starts each row of 4-bit elements on a new byte, and other layers each channel.
+    left, columns = call.inputs[0].shape, call.packed.get(1, 0)
+    if call.has_4_bit_activations and (len(left) == 2 or (len(left) > 3 and (left[-1] % 2 or columns % 2))):
+        firmware_fault(call, "misplaces the rows of a 4-bit matrix")
+    factors = list(call.inputs[:2])
+    for position, length in call.packed.items():
+        factors[position] = call.dense(along(call.unpacked(factors[position]), -1, slice(length)))
+    return factors
+
+
 @layer(3, _FULLY_CONNECTED)
 def fully_connected(call: Lowering, p: Parameters) -> View:
-    left, right = call.inputs[:2]
+    left, right = _factors(call)
     if len(right.shape) == 1:
         firmware_fault(call, "gives no shape to the product of a matrix and a vector")
         return along(_product(call, p, left, right[:, None]), -1, 0)
@@ -39,7 +50,7 @@ def fully_connected(call: Lowering, p: Parameters) -> View:
 @layer(65, _BATCHED)
 def matmul(call: Lowering, p: Parameters) -> View:
     """With `heads_inside`, the batch is the last axis but one, as attention heads are after a reshape."""
-    left, right = (moved(x, -3, -2) if p.heads_inside else x for x in call.inputs[:2])
+    left, right = (moved(x, -3, -2) if p.heads_inside else x for x in _factors(call))
     left = moved(left, -1, -2) if p.left_transposed else left
     right = moved(right, -1, -2) if p.right_transposed else right
     result = signed_as_input(call, _product(call, p, left, right), 0 if left.dtype.is_signed else 1)

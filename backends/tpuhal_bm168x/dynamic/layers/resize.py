@@ -104,8 +104,7 @@ def _aligned(images: Array, rois: Array, p: Parameters, scale: float) -> Array:
     images, rois = images.astype(np.float32, copy=False), rois.astype(np.float32).reshape(-1, 5)
     *_, rows, columns = checked([len(rois), images.shape[1], *p.bins])
     options = {"scale": scale, "sampling_ratio": p.samples, "aligned": p.aligned}
-    # Unlike the frameworks, firmware repeats the first row and column however far before them a sample lies.
-    return sampling.roi_align(images, rois, (rows, columns), least=-np.inf, **options)
+    return sampling.roi_align(images, rois, (rows, columns), as_firmware=True, **options)
 
 
 @host_layer(158, "_:4Q _:9i align_corners _:2f grid_is_planar:? nearest padding _")

@@ -82,7 +82,8 @@ def test_malformed_ir_is_refused_with_its_fault(ir, message):
     [
         (clip(code=171), r"selective_scan \(type 171, 12 bytes of parameters\) is not supported"),
         (clip(parameters=bytes(16)), r"clip \(type 135, 16 bytes of parameters\).* known at 12 bytes"),
-        (clip(dtype="i4"), "4-bit tensors"),
+        (clip(dtype="i4"), "4-bit tensors are not supported in the dynamic layer clip"),
+        (clip(dtype="f8e4m3"), "8-bit floats are not supported"),
     ],
 )
 def test_unsupported_layers_are_named_without_running(group, message):
