@@ -23,8 +23,10 @@ SIMULATED = frozenset({*_TIU_LOWERINGS, *transfers.LOWERINGS})
 class LoweredInstructionSet(Bm1684InstructionSet, SimulatedInstructionSet):
     """The instruction set that the simulator runs, and that tools ask what a command touches."""
 
-    # Some compiled models read a bias that they never loaded, so their results depend on this.
-    unwritten_word = 0xDEADBEEF
+    @property
+    def unwritten_word(self) -> int:
+        # Some compiled models read a bias that they never loaded, so their results depend on this.
+        return 0xDEADBEEF
 
     @property
     def keeps_plans(self) -> bool:

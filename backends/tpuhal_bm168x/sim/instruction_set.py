@@ -19,8 +19,10 @@ from tpuhal_bm168x.sim.system import Registers, register_states
 class LoweredInstructionSet(Bm168xInstructionSet, SimulatedInstructionSet):
     """The instruction set that simulators run, and that tools ask what a command touches."""
 
-    # Some compiled models read bytes that they never wrote, so their results depend on this.
-    unwritten_word = 0xDEADBEEF
+    @property
+    def unwritten_word(self) -> int:
+        # Some compiled models read bytes that they never wrote, so their results depend on this.
+        return 0xDEADBEEF
 
     @property
     def keeps_plans(self) -> bool:

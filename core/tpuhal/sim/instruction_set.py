@@ -22,8 +22,10 @@ class SimulatedInstructionSet(InstructionSet):
     A `Simulator` runs that, and `describe` reads the command's accesses and work from it.
     """
 
-    unwritten_word = 0
-    """What each 32-bit word of local memory holds at first. Unless it is 0, `preload` may not fill that."""
+    @property
+    def unwritten_word(self) -> int:
+        """What each 32-bit word of local memory holds at first. Unless it is 0, it replaces a `preload`."""
+        return 0
 
     @property
     def keeps_plans(self) -> bool:
