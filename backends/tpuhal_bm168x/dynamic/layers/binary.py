@@ -1,5 +1,6 @@
 """Layers that combine tensors element by element, with broadcasting."""
 
+import math
 import operator
 from collections.abc import Callable
 
@@ -73,6 +74,9 @@ def _as_loaded(call: Lowering) -> list[View]:
             operands[position] = x = x.reshape([channels, batch, *inner]).transpose(
                 1, 0, *range(2, len(x.shape))
             )
+        spreads = call.is_weight[position] and channels == 1 < min(batch, operands[1 - position].shape[1])
+        if spreads and x.dtype.bits == 8 and math.prod(inner) % call.chip.vector_bytes:
+            firmware_fault(call, "spreads only the first batch items of an 8-bit weight over the channels")
         if call.group_batch == 1 < batch:
             firmware_fault(call, "computes only the first of a batch that is broadcast", copied=True)
             operands[position] = x[:1]

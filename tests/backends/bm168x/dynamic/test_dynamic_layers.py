@@ -147,3 +147,9 @@ def test_a_quantised_gather_scales_each_group_of_a_row():
 def test_a_concat_takes_parts_whose_last_axis_an_arg_max_dropped():
     y = run_layer(7, [X[0], X[0, :, 0].copy()], "f32", words(2, 1, 0, 0))
     np.testing.assert_array_equal(y, np.hstack([X[0], X[0, :, :1]]))
+
+
+def test_a_weight_that_firmware_broadcasts_only_in_part_gives_a_warning():
+    case = recorded.case("bm1684x/dyn_broadcast_weight_int8")
+    with tpuhal.load(case.model) as model, pytest.warns(UserWarning, match="only the first batch items"):
+        model.run(case.runs[0].inputs)
