@@ -66,18 +66,22 @@ class Tables:
 
     def layout(self, form: str) -> Layout:
         layout = Layout.parse(form, self.forms[form])
-        size, placed = layout.size, {name: field.pieces[0] for name, field in layout.fields.items()}
+        size, placed = layout.size, {name: field.pieces for name, field in layout.fields.items()}
         for word in self._words(form):
             if word.startswith("="):
                 size = int(word[1:])
             elif found := _PLACED_FIELD.fullmatch(word):
                 start, width = int(found[2]), int(found[3])
-                placed = {name: at for name, at in placed.items() if not -at[1] < at[0] - start < width}
-                placed[found[1]] = start, width
+                placed = {
+                    name: pieces
+                    for name, pieces in placed.items()
+                    if not any(-bits < first - start < width for first, bits in pieces)
+                }
+                placed[found[1]] = ((start, width),)
             else:
                 placed.pop(word.removeprefix("-"), None)
         ordered = sorted(placed.items(), key=lambda item: item[1])
-        return Layout(form, size, {name: Field(name, (piece,)) for name, piece in ordered})
+        return Layout(form, size, {name: Field(name, pieces) for name, pieces in ordered})
 
     def field_names(self, form: str) -> list[str]:
         """Every field that a form has, or had before a change."""

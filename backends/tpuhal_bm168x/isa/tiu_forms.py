@@ -13,6 +13,13 @@ _SIGNS = fields("operand0 operand1", "signed", 1)
 _TYPES = "result_type:3 operand0_type:3"
 _SYSTEM_HEAD = f"{_HEAD} _:5 {_CONTROL} interrupt:1"
 
+# The outer strides have 18 bits, whose top two lie above the 18 of an inner stride.
+_LONG_STRIDES = " ".join(
+    f"{operand}_{inner}_stride:18 {operand}_{outer}_stride:2 {operand}_{inner}_stride:12"
+    for operand in ("result", "operand0", "operand1")
+    for inner, outer in ("hn", "wc")
+)
+
 FORMS = {
     "tiu long": f"""{_HEAD} half_units:1 operand_count:2 pad_mode:2 {_CONTROL} interrupt:1
         accumulate:1 relu:1 transpose_left:1 _:1 kernel_rotate:1 {_SIGNS} operand2_signed:1
@@ -22,7 +29,7 @@ FORMS = {
         {fields("result operand0 operand1", "h_shift w_shift", 4)} lane_mask:64
         {fields("result operand0 operand1", "n c h w", 16)}
         {fields("result operand0 operand1", "n_stride c_stride", 16)} rounding:16 operand2_c_stride:16
-        {_ADDRESSES} {fields("result operand0 operand1 operand2", "h_stride w_stride", 32)}
+        {_ADDRESSES} {_LONG_STRIDES} operand2_h_stride:32 operand2_w_stride:32
         {_MORE_ADDRESSES}""",
     "tiu short conv": f"""{_HEAD} {_SIGNS} operand2_signed:1 pad_mode:2 {_CONTROL} accumulate:1
         kernel_rotate:1 {_TYPES} operand1_constant:1 operand2_constant:1 {_WINDOW} operand3_constant:1
@@ -43,9 +50,11 @@ FORMS = {
     "tiu short arith": f"""{_HEAD} {fields("operand0 operand1 operand2", "constant", 1)} operand_count:2
         {_CONTROL} interrupt:1 {_TYPES} operand1_type:3 operand2_type:3 {_SIGNS}
         {fields("result operand0 operand1", "layout", 3)} rounding:3 _:6 {_SHAPE} {_ADDRESSES}
-        {fields("result operand0 operand1", "n_stride c_stride", 16)} result_h_stride:20 result_w_stride:20
-        operand0_h_stride:20 operand2_signed:1 _:3 operand0_w_stride:20 operand1_h_stride:20
-        operand1_w_stride:20 _:4""",
+        {fields("result operand0 operand1", "n_stride c_stride", 16)}
+        result_h_stride:18 result_n_stride:2 result_w_stride:18 result_c_stride:2
+        operand0_h_stride:18 operand0_n_stride:2 operand2_signed:1 _:3
+        operand0_w_stride:18 operand0_c_stride:2
+        operand1_h_stride:18 operand1_n_stride:2 operand1_w_stride:18 operand1_c_stride:2 _:4""",
     "tiu short sequence": f"""{_HEAD} _:2 result_type:3 {_CONTROL} interrupt:1 result_c:16 result_w:16
         result_addr:32""",
     "tiu short quant": f"""{_HEAD} operand0_signed:1 operand2_signed:1 result_type:3 {_CONTROL}

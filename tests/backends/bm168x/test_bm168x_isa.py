@@ -111,3 +111,25 @@ def test_conversion_moves_global_addresses_only(chip, simulator):
 def test_bad_streams_are_named(chip, simulator, stream, error, message):
     with pytest.raises(error, match=message):
         simulator.engine.decode(Program([stream]))
+
+
+@every_chip
+@pytest.mark.parametrize(
+    ("short", "operand", "bits"),
+    [
+        (True, "res0", (402, 422)),
+        (True, "opd0", (442, 466)),
+        (True, "opd1", (486, 506)),
+        (False, "res0", (722, 754)),
+        (False, "opd0", (786, 818)),
+        (False, "opd1", (850, 882)),
+    ],
+)
+def test_the_top_of_an_outer_stride_lies_above_an_inner_one(chip, short, operand, bits):
+    """As on the vendor's simulator. An upsampled plane of more than 64 KiB needs these bits."""
+    strides = {f"{operand}_h_str": 5, f"{operand}_w_str": 4}
+    command = instruction_set(chip)["arith.add"].build(strides, short=short)
+    for bit, expected in zip(bits, ([1 << 16, 0, 5, 4], [0, 1 << 16, 5, 4]), strict=True):
+        data = int.from_bytes(command.data, "little") | 1 << bit
+        fields = command.layout.decode(data.to_bytes(len(command.data), "little"))
+        assert [fields[f"{operand}_{axis}_str"] for axis in "nchw"] == expected
