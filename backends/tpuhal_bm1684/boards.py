@@ -15,12 +15,16 @@ _SE5 = Board(
     bandwidth_gbs=32,
     memory_bytes=4096 * _MIB,
     host=HostCpu("Cortex-A53", 2300),
-    launch_ms=0.1,
+    efficiency=0.75,
+    launch_ms=0.025,
+    spread=1.5,
     sources={
         "clock_mhz": "libsophon's guide, in the output of bm-smi",
         "bandwidth_gbs": "assumed: the TPU's own 64 bits of LPDDR4X-4000",
         "memory_bytes": "Sophgo's product documents: 4 GB are the TPU's own",
-        **dict.fromkeys(("efficiency", "launch_ms", "host"), "assumed"),
+        **dict.fromkeys(("efficiency", "launch_ms"), "fitted to published timings; see docs/profiling.md"),
+        "spread": "covers nine in ten of the published timings that were not fitted",
+        "host": "assumed",
     },
 )
 

@@ -9,7 +9,6 @@ _FITTED = "fitted to published timings; see docs/profiling.md"
 _PROFILER = "sophgo/tpu-mlir, python/profile_helper"
 _LARGEST_LAYOUT = "sophgo/sophon-demo, sample/Qwen/README.md: the memory layout for large models"
 _PC = HostCpu("a PC's core", 3000, 2)
-_SPREAD = 0.3
 
 _SE7 = Board(
     name="se7",
@@ -18,16 +17,17 @@ _SE7 = Board(
     chip="bm1684x",
     clock_mhz=950,
     bandwidth_gbs=68.3,
-    efficiency=0.6,
+    efficiency=0.76,
     memory_bytes=(7615 + 3072 + 3072) * _MIB,
     host=HostCpu("Cortex-A53", 2300),
-    launch_ms=0.1,
-    spread=_SPREAD,
+    launch_ms=0.037,
+    spread=0.6,
     sources={
         "clock_mhz": "the chip's usual clock, which the published timings do not state",
         "bandwidth_gbs": "assumed: 128 bits of LPDDR4X-4266",
         "efficiency": _FITTED,
         "launch_ms": _FITTED,
+        "spread": "covers nine in ten of the published timings that were not fitted",
         "memory_bytes": _LARGEST_LAYOUT,
         "host": "assumed: the chip's nominal clock",
     },
@@ -40,10 +40,10 @@ _SE9 = attrs.evolve(
     chip="bm1688",
     clock_mhz=900,
     bandwidth_gbs=34.1,
-    efficiency=0.45,
+    efficiency=0.44,
     memory_bytes=6800 * _MIB,
     host=HostCpu("Cortex-A53", 1600),
-    launch_ms=0.1,
+    launch_ms=0.093,
     sources={**_SE7.sources, "clock_mhz": _PROFILER, "bandwidth_gbs": f"{_PROFILER}: 64 bits at 4266 MT/s"},
 )
 
@@ -97,7 +97,7 @@ BOARDS = (
         sources={
             "clock_mhz": f"{_PROFILER}; slower grades run at 500 and 375 MHz",
             "bandwidth_gbs": f"{_PROFILER}: 16 bits at 2133 MT/s",
-            **dict.fromkeys(("efficiency", "launch_ms", "host"), "assumed; no timing has been published"),
+            **dict.fromkeys(("efficiency", "launch_ms", "host"), "assumed; one timing has been published"),
         },
     ),
     Board(
@@ -108,12 +108,13 @@ BOARDS = (
         clock_mhz=1000,
         bandwidth_gbs=546,
         host=_PC,
-        launch_ms=_SE7.launch_ms,
+        launch_ms=0.51,
         reference=True,
         sources={
             "clock_mhz": _PROFILER,
             "bandwidth_gbs": f"{_PROFILER}: 68.3 GB/s for each of 8 cores",
-            **dict.fromkeys(("efficiency", "launch_ms", "host"), "assumed; no timing has been published"),
+            "launch_ms": _FITTED,
+            **dict.fromkeys(("efficiency", "host"), "assumed; only timings of one core have been published"),
         },
     ),
 )

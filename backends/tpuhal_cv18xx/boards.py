@@ -8,12 +8,17 @@ from tpuhal.hal import Board, HostCpu
 
 _MIB = 1 << 20
 _FITTED = "fitted to published timings; see docs/profiling.md"
+_HELD_OUT = "covers nine in ten of the published timings that were not fitted"
 _VENDOR_TABLES = "sophgo/cviruntime, scripts/evb/best_performance_*.csv"
 _BOOT_LOADER = "the vendor's boot loader (fsbl, platform.c); its overdrive setting gives 700 and 1050 MHz"
+_OVERDRIVE = (
+    "inferred from sipeed/MaixPy, README.md: its processors' clocks are those of the overdrive setting, "
+    "and its ResNet-18 and YOLOv5s are faster than 500 MHz allows"
+)
 _DUO_SDK = "milkv-duo/duo-buildroot-sdk, build/boards"
 _C906 = HostCpu("C906", 850, 0.7)
 _A53 = HostCpu("Cortex-A53", 1000)
-_SPREAD_WITHOUT_TIMINGS = 0.35
+_SPREAD_WITHOUT_TIMINGS = 0.35  # Their firmware may set another clock than the evaluation board's.
 
 _CV181X = Board(
     name="cv181x-evb",
@@ -21,10 +26,10 @@ _CV181X = Board(
     chip="cv181x",
     clock_mhz=500,
     bandwidth_gbs=3.732,
-    efficiency=0.8,
+    efficiency=0.85,
     memory_bytes=75 * _MIB,
     host=_C906,
-    launch_ms=0.05,
+    launch_ms=0.27,
     spread=0.25,
     reference=True,
     sources={
@@ -32,6 +37,7 @@ _CV181X = Board(
         "bandwidth_gbs": f"16 bits of DDR3-1866, as on the Duo 256M in {_DUO_SDK}",
         "efficiency": _FITTED,
         "launch_ms": _FITTED,
+        "spread": _HELD_OUT,
         "memory_bytes": "sophgo/build, boards/default/memmap/cv181x/memmap_ddr_256mb.py",
         "host": _BOOT_LOADER,
     },
@@ -45,7 +51,8 @@ def _like(board: Board, sources: dict[str, str], **figures: Any) -> Board:
 def _product(board: Board, sources: dict[str, str], *, mebibytes: float, **figures: Any) -> Board:
     """A maker's board, which has its evaluation board's fitted figures and the boot loader's normal clock."""
     figures = {"reference": False, "spread": _SPREAD_WITHOUT_TIMINGS, **figures}
-    return _like(board, {"clock_mhz": _BOOT_LOADER, **sources}, memory_bytes=int(mebibytes * _MIB), **figures)
+    sources = {"clock_mhz": _BOOT_LOADER, "spread": "assumed, wider than the evaluation board's", **sources}
+    return _like(board, sources, memory_bytes=int(mebibytes * _MIB), **figures)
 
 
 _CV180X = _like(
@@ -55,7 +62,6 @@ _CV180X = _like(
     description="the vendor's CV180x evaluation board",
     chip="cv180x",
     bandwidth_gbs=2.666,
-    efficiency=0.45,
     memory_bytes=int(26.8 * _MIB),
 )
 _CV182X = _like(
@@ -65,7 +71,6 @@ _CV182X = _like(
     description="the vendor's CV182x evaluation board",
     chip="cv182x",
     clock_mhz=750,
-    efficiency=0.8,
     memory_bytes=None,
     host=_A53,
 )
@@ -77,7 +82,6 @@ _CV183X = _like(
     chip="cv183x",
     clock_mhz=650,
     bandwidth_gbs=7.464,
-    efficiency=0.87,
 )
 _NANO = _product(
     _CV181X,
@@ -121,7 +125,14 @@ BOARDS = (
     ),
     _NANO,
     # MaixCAM is built on the LicheeRV Nano.
-    attrs.evolve(_NANO, name="maixcam", description="Sipeed MaixCAM"),
+    _like(
+        _NANO,
+        dict.fromkeys(("clock_mhz", "host"), _OVERDRIVE),
+        name="maixcam",
+        description="Sipeed MaixCAM",
+        clock_mhz=700,
+        host=attrs.evolve(_C906, clock_mhz=1000),
+    ),
     _product(
         _CV181X,
         {"memory_bytes": "Seeed-Studio/reCamera-OS, memmap.py"},

@@ -1,7 +1,9 @@
 """Finds what a net does, subnet by subnet. It runs the net only if that depends on data."""
 
+import gc
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import attrs
 import numpy as np
@@ -46,6 +48,18 @@ class Recording:
     file: ModelFile
     instruction_set: InstructionSet
     visits: Sequence[Visit]
+
+
+@contextmanager
+def without_collections() -> Iterator[None]:
+    """Pause the garbage collector, which would spend a fifth of the time on records that all stay alive."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def record(
@@ -104,6 +118,7 @@ class _Recorder(Observer):
         self._visits: list[Visit] = []
         self.recording = Recording(file, instruction_set, self._visits)
 
+    @without_collections()
     def walk(self, net: Net, index: int) -> bool:
         """Record a stage without running it. Return whether the instruction set told enough for that."""
         stage = net.stages[index]

@@ -16,7 +16,7 @@ class Bm1684Timing(Timing):
     """Each lane has 32 units that take a word a cycle, whether it holds one batch item or four.
 
     An integer convolution takes two input channels at once. That makes the published 2.2 TFLOPS and 17.6 TOPS
-    at 550 MHz. The transfer rate is that of its memory, and none of this has been fitted to a board.
+    at 550 MHz. The transfer rate is that of its memory.
     """
 
     read_rate: float = 56

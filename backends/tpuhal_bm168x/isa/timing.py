@@ -12,6 +12,7 @@ _START = 11
 _COPY_START = 50
 _PRODUCT_START = 23
 _MATRIX_START = 56
+_OWN_STRIDES = 3
 
 # The cycles that a vector takes, by how the command's name starts.
 _PASSES = {"arith.div": 31, "arith.cast": 1, "arith.copy": 1, "sfu.rsqrt": 30, "sfu.normalize": 1}
@@ -22,8 +23,11 @@ class Bm168xTiming(Timing):
     """The speed of a chip that has a matrix unit beside each lane's vector unit.
 
     The matrix unit takes `cube_bytes` of input channels each cycle, at as many places as `cube_places` gives
-    for the elements' bits, and then needs `cube_drain` cycles to put a tile away. F32 products run on the
-    vector unit, at `float_passes` cycles a term. Other work there takes `vector_passes` cycles a vector.
+    for the elements' bits. Putting a tile away takes `cube_drain` cycles beside the next one's sums, so only
+    shallow products wait for it. F32 products run on the vector unit, at `float_passes` cycles a term. Other
+    work there takes `vector_passes` cycles a vector.
+
+    benchmarks/timings.py fits `cube_drain` and `float_passes`. The rest follow the compiler's estimates.
     """
 
     cube_bytes: int
@@ -45,6 +49,12 @@ class Bm168xTiming(Timing):
         """The engine's one port carries these too."""
         return math.ceil(_COPY_START + self.moving(step, result))
 
+    def moving(self, step: Step, result: Access) -> float:
+        """The engine finds the next run's address while it passes this one on."""
+        rate = self.write_rate if result.space == "global" else self.read_rate
+        runs = max(access.runs for access in step.accesses)
+        return max(step.bytes_moved(result) / rate, runs * self.run_cycles)
+
     def products_per_cycle(self, dtype: DType) -> float:
         if dtype.bits not in self.cube_places:
             return super().products_per_cycle(dtype) / self.float_passes
@@ -54,7 +64,7 @@ class Bm168xTiming(Timing):
         if bits not in self.cube_places:
             return math.ceil(self.vectors(result, bits) * terms * self.float_passes)
         depth = math.ceil(max(terms // taps, 1) * bits / (self.cube_bytes * 8))
-        return math.ceil(self.tiles(result, self.cube_places[bits]) * (taps * depth + self.cube_drain))
+        return math.ceil(self.tiles(result, self.cube_places[bits]) * max(taps * depth, self.cube_drain))
 
     def _vector_cycles(self, step: Step, reads: Sequence[Access], result: Access, terms: int) -> float:
         command = step.command
@@ -73,9 +83,17 @@ class Bm168xTiming(Timing):
             return self.tiles(result, 1)
         if name in ("tsbc.l_copy", "tsbc.cw_ts", "tsbc.wc_ts"):  # One vector crosses the lanes at a time.
             return result.dtype.nbytes(result.elements) / self.chip.vector_bytes
-        return vectors * next(
-            (n for start, n in _PASSES.items() if name.startswith(start)), self.vector_passes
-        )
+        passes = next((n for start, n in _PASSES.items() if name.startswith(start)), self.vector_passes)
+        return max(vectors * passes, min(vectors * _widest_stride(step), self.tiles(result, 1)))
+
+
+def _widest_stride(step: Step) -> int:
+    """A strided vector lies across as many rows of local memory, each of which takes a cycle."""
+    command = step.command
+    own = (
+        name for name in ("result", "operand0", "operand1") if command.get(f"{name}_layout") == _OWN_STRIDES
+    )
+    return max((command.get(f"{name}_w_stride") for name in own), default=1)
 
 
 def _taps(step: Step) -> int:

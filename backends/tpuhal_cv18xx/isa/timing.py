@@ -12,6 +12,9 @@ from tpuhal.numerics import DType
 # The bytes that the DMA engine passes on in a cycle, where that is not 8.
 _PORT_BYTES = {"cv183x": 16}
 
+# Its commands ask for two input channels at once too, but its published times are those of one.
+_UNPAIRED_CHIPS = ("cv180x",)
+
 _START = 41
 _COPY_START = 50
 _PRODUCT_START = 67
@@ -36,7 +39,12 @@ _WEIGHTS_BASE = 1
 
 @attrs.frozen(kw_only=True)
 class Cv18xxTiming(Timing):
-    """The speed of a chip whose products all run on the lanes' vector units."""
+    """The speed of a chip whose products all run on the lanes' vector units.
+
+    An INT8 convolution takes `paired_channels` of its input at once, if its command asks for that.
+    """
+
+    paired_channels: int = 2
 
     def computing(self, step: Step, reads: Sequence[Access], result: Access) -> int:
         command = step.command
@@ -70,12 +78,12 @@ class Cv18xxTiming(Timing):
         return math.ceil(_COPY_START + self.moving(step, result))
 
     def products_per_cycle(self, dtype: DType) -> float:
-        return super().products_per_cycle(dtype) * (1 if dtype.is_float else 2)
+        return super().products_per_cycle(dtype) * (1 if dtype.is_float else self.paired_channels)
 
     def _convolving(self, command: Command) -> float:
-        """The cycles of one vector of a convolution. INT8 takes two input channels at once, if it can."""
+        """The cycles of one vector of a convolution."""
         paired = command.get("double_conv") and not command.get("is_float")
-        channels = math.ceil(command.get("operand0_c") / (2 if paired else 1))
+        channels = math.ceil(command.get("operand0_c") / (self.paired_channels if paired else 1))
         return self._scaled(command, _taps(command) * max(channels, self._fetching(command)))
 
     def _sliding(self, command: Command) -> float:
@@ -96,10 +104,15 @@ class Cv18xxTiming(Timing):
 
 
 def chip_timing(chip: Chip) -> Timing:
-    """The latency is the counters'. The two costs of a run are fitted to published timings."""
+    """The latency is the counters'. The cost of a run is fitted, and falls all on the engine."""
     port = _PORT_BYTES.get(chip.name, 8)
     return Cv18xxTiming(
-        chip=chip, read_rate=port, write_rate=port, dma_latency=110, run_cycles=0.5, run_overhead=8
+        chip=chip,
+        paired_channels=1 if chip.name in _UNPAIRED_CHIPS else 2,
+        read_rate=port,
+        write_rate=port,
+        dma_latency=110,
+        run_cycles=0.46,
     )
 
 

@@ -1,5 +1,6 @@
 """Times in milliseconds, and the boards that they are for."""
 
+import gc
 import json
 
 import attrs
@@ -8,8 +9,10 @@ import pytest
 
 import tpuhal
 from helpers import graphs
+from helpers.bm168x_programs import build
 from tpuhal import registry
 from tpuhal.hal import Board, HostCpu
+from tpuhal_bm168x.isa import CHIPS
 from tpuhal_profile import compare_boards, estimate_language_model, find_board, list_boards, profile_model
 from tpuhal_profile.scheduling import Task, schedule
 
@@ -137,3 +140,31 @@ def test_a_language_model_has_a_first_token_and_a_rate(cli):
     assert found.next_token.ms > one_block and found.prompt_tokens > 1
     assert report(cli, case)["tokens_per_second"] == pytest.approx(found.tokens_per_second)
     assert "tokens a second" in cli("profile", case) and "tokens/s" in cli("profile", case, "--all-boards")
+
+
+def steps_of(case):
+    file = graphs.fixture(case)
+    instruction_set = registry.find_instruction_set(file.chip)
+    program = file.nets[0].stages[0].subnets[-1].program
+    return instruction_set.timing, instruction_set.describe(instruction_set.decode(program))
+
+
+def test_only_a_shallow_product_waits_for_the_matrix_unit_to_drain():
+    timing, steps = steps_of("bm1684x/random_net30_int8")
+    shallow = next(step for step in steps if step.command.name.startswith("conv"))
+    deep = attrs.evolve(shallow, macs=shallow.macs * 100_000)
+    quick, slow = (attrs.evolve(timing, cube_drain=cycles) for cycles in (0, 1000))
+    assert slow.cycles(shallow) > quick.cycles(shallow) and slow.cycles(deep) == quick.cycles(deep)
+
+
+def test_a_strided_copy_costs_up_to_a_cycle_for_each_element():
+    chip, instruction_set = CHIPS["bm1684x"], registry.find_instruction_set("bm1684x")
+    shape = {"res0_n": 1, "res0_c": 1, "res0_h": 1, "res0_w": 640, "res0_addr": 0x8000, "res0_str": 3}
+    copies = (build(chip, "arith.copy", **shape, res0_w_str=stride, cmd_id=1) for stride in (1, 4, 200))
+    dense, fourth, far = (instruction_set.timing.cycles(*instruction_set.describe([copy])) for copy in copies)
+    assert (fourth - dense, far - dense) == (40 - 10, 640 - 10)
+
+
+def test_profiling_leaves_the_garbage_collector_on():
+    profile_model(graphs.fixture("cv181x/digits"))
+    assert gc.isenabled()

@@ -64,9 +64,9 @@ BM1684X = Bm168xChip(
         read_rate=64,
         write_rate=64,
         dma_latency=200,
-        run_cycles=1,
+        run_cycles=6,
         run_overhead=32,
-        cube_drain=3,
-        float_passes=1.75,
+        cube_drain=11.4,
+        float_passes=1.88,
     ),
 )

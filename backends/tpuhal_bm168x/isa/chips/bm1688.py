@@ -106,9 +106,9 @@ BM1688 = attrs.evolve(
         read_rate=32,
         write_rate=32,
         dma_latency=200,
-        run_cycles=1,
+        run_cycles=3,
         run_overhead=32,
-        cube_drain=3,
-        float_passes=1.05,
+        cube_drain=7.0,
+        float_passes=1.08,
     ),
 )
