@@ -188,6 +188,8 @@ def _named(name: str, signature: Signature) -> tuple[Head, Decoder]:
     """The head of this name, or else the only one of its variants that fits, such as its "-pose"."""
     heads = known_heads()
     if (name := name.lower()) not in heads:
+        if name.endswith("-obb"):  # The nearest name would be that of a head for something else.
+            raise NoHeadError(f"there is no head {name!r}: tpuhal does not decode rotated boxes")
         raise NoHeadError(
             f"there is no head {name!r}{suggestion(name, heads)}; choose from {', '.join(heads)}"
         )

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
-
 from tpuhal import InputError, files
 from tpuhal.numerics import Array
+from tpuhal_maix.opencv import cv2
 from tpuhal_run.images import decode, is_image
 from tpuhal_run.input_file import InputFile
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-import cv2
 import numpy as np
 
 from tpuhal.numerics import Array
@@ -13,6 +12,7 @@ from tpuhal_maix.image.colors import Color
 from tpuhal_maix.image.formats import Format, convert, format_name
 from tpuhal_maix.image.geometry import overlap
 from tpuhal_maix.image.text import put_text, string_size, wrapped
+from tpuhal_maix.opencv import cv2
 
 _Self = TypeVar("_Self", bound="Canvas")
 _WHITE = Color.from_rgb(255, 255, 255)

@@ -2,14 +2,10 @@
 
 import enum
 
-from tpuhal import BackendError, UnsupportedError
+from tpuhal import UnsupportedError
 from tpuhal.numerics import Array
 from tpuhal_exec import Partial
-
-try:
-    import cv2
-except ImportError as error:
-    raise BackendError("the stand-in for maix needs OpenCV: pip install 'tpuhal[exec]'") from error
+from tpuhal_maix.opencv import cv2
 
 
 class Format(enum.IntEnum):

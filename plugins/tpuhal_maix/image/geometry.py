@@ -1,12 +1,12 @@
 """Resizes pixels as MaixPy does, and maps places between the two sizes."""
 
-import cv2
 import numpy as np
 
 from tpuhal.numerics import Array
 from tpuhal_detect import Placement
 from tpuhal_maix import err
 from tpuhal_maix.image.formats import Fit, ResizeMethod
+from tpuhal_maix.opencv import cv2
 
 
 def place(old: tuple[int, int], new: tuple[int, int], fit: Fit) -> Placement:

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from tpuhal import InputWarning, files, limits
@@ -24,6 +23,7 @@ from tpuhal_maix.image.formats import (
     convert,
     format_name,
 )
+from tpuhal_maix.opencv import cv2
 from tpuhal_maix.tensor import Tensor
 from tpuhal_run.images import decode
 from tpuhal_run.input_file import InputFile

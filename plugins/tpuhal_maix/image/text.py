@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Iterator
 
-import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -12,6 +11,7 @@ from tpuhal.numerics import Array
 from tpuhal_maix import err
 from tpuhal_maix.board import BOARD, locate
 from tpuhal_maix.image.formats import Size
+from tpuhal_maix.opencv import cv2
 
 _STYLES = ("simplex", "plain", "duplex", "complex", "triplex", "complex_small", "script_simplex")
 _BUILT_IN = {f"hershey_{style}": getattr(cv2, f"FONT_HERSHEY_{style.upper()}") for style in _STYLES}

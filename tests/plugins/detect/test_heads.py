@@ -219,6 +219,7 @@ def test_other_models_are_no_detectors(shapes):
     [
         ({"head": "yolov5"}, "does not fit .* pass --head with one that does: yolov8 with 5 classes"),
         ({"head": "yolo8"}, "did you mean 'yolov8'"),
+        ({"head": "yolo11-obb"}, "does not decode rotated boxes"),
         ({"labels": "abc"}, "there are 3 labels, but with the head yolov8 the model has 5 classes"),
     ],
 )

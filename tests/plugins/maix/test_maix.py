@@ -3,6 +3,8 @@
 import importlib
 import runpy
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -182,3 +184,10 @@ def test_images(maix):
 def test_what_is_lacking_or_wrong_is_named(maix, code, message):
     with pytest.raises(tpuhal.Error, match=message):
         exec(code, {"maix": maix})
+
+
+@pytest.mark.parametrize("module", ["camera", "image", "nn"])
+def test_without_opencv_the_extra_is_named(module):
+    code = f"import sys; sys.modules['cv2'] = None; import tpuhal_maix.{module}"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "needs OpenCV: pip install 'tpuhal[exec]'" in done.stderr.splitlines()[-1]
