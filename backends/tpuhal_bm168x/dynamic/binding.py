@@ -19,8 +19,8 @@ from tpuhal_layers.catalog import described, running
 
 Tensor = Array | View
 
-# Convolution, matrix products, and changes of type.
-_TAKE_4_BITS = (0, 3, 65, 74, 132, 133, 134)
+_CONVOLUTION, _MATRIX_PRODUCTS, _RESHAPE, _CHANGES_OF_TYPE = 0, (3, 65), 18, (74, 132, 133, 134)
+_TAKE_4_BITS = (_CONVOLUTION, *_MATRIX_PRODUCTS, *_CHANGES_OF_TYPE)
 
 _read_graph = lru_cache(maxsize=256)(read_graph)
 
@@ -114,6 +114,19 @@ def _storage(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
     return np.dtype(np.int8) if dtype == np.uint8 else dtype
 
 
+def _declared_shape(layers: Sequence[Layer]) -> tuple[int, ...]:
+    """The largest shape of the first layer's result, if a later global layer declares it."""
+    same = {result.id for result in layers[0].outputs}
+    for layer in layers[1:]:
+        for operand in layer.inputs:
+            if operand.kind is Kind.NEURON and operand.id in same:
+                if not layer.local:
+                    return operand.shape
+                if layer.type in _CHANGES_OF_TYPE:
+                    same.update(result.id for result in layer.outputs)
+    return ()
+
+
 def bind(
     ir: bytes, inputs: int, outputs: int, release: Release | None = None
 ) -> tuple[Graph, list[BoundLayer]]:
@@ -134,7 +147,10 @@ def bind(
             if layer.local:
                 made_locally[result.id] = layer.group, _held_as(result.dtype)
         try:
-            bound.append(BoundLayer(index, layer, *look_up(layer, release), retypes, expiring))
+            implementation, parameters = look_up(layer, release)
+            if layer.type == _RESHAPE and layer.local and not parameters.rank:
+                parameters.largest = _declared_shape(graph.layers[index:])
+            bound.append(BoundLayer(index, layer, implementation, parameters, retypes, expiring))
         except UnsupportedError as error:
             problems[str(error)] = None
         if layer.type not in _TAKE_4_BITS and any(x.dtype and x.dtype.bits == 4 for x in layer.ends):

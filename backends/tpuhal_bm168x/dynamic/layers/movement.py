@@ -1,6 +1,7 @@
 """Layers that rearrange elements without computing with them. Shape tensors use the same ones."""
 
 import math
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,6 +29,8 @@ def transposed(x: View, order: Sequence[int]) -> View:
 @layer(72, "rank shape:8i", name="shape_reshape")
 def reshape(call: Lowering, p: Parameters) -> View:
     x = call.inputs[0]
+    if "largest" in vars(p) and (p.largest or x.size != 1):
+        return _reshaped_blindly(call, x, p.largest)
     extents = p.shape[: p.rank & ~_LITERAL]
     if not p.rank & _LITERAL:
         return _reshaped(call, x, extents)
@@ -35,6 +38,16 @@ def reshape(call: Lowering, p: Parameters) -> View:
     return call.reshape(
         x, *(-1 if n == -1 else n & ~_LITERAL if n & _LITERAL else x.shape[n] for n in extents)
     )
+
+
+def _reshaped_blindly(call: Lowering, x: View, largest: Sequence[int]) -> View:
+    """A local reshape that the compiler added by itself states no shape, as before an INT8 softmax."""
+    padded = (*x.shape, *[1] * (len(largest) - len(x.shape)))
+    only_pads = len(padded) == len(largest) and all(map(operator.le, padded, largest))
+    if not largest or not (only_pads or x.size == math.prod(largest)):
+        raise UnsupportedError("the compiler left its shape out; compile with --disable_layer_group")
+    firmware_fault(call, "loses the shape of a reshape that the compiler added")
+    return call.reshape(x, *(padded if only_pads else largest))
 
 
 def _reshaped(call: Lowering, x: View, extents: Sequence[int]) -> View:
