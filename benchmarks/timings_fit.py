@@ -45,7 +45,7 @@ CONSTANTS = (
         Constant("cube_drain", _BM1688, 0, 24),
         Constant("float_passes", _BM1688, 1, 3),
     ),
-    (Constant("efficiency", ("se5",), 0.3, 1), Constant("launch_ms", ("se5",), 0, 0.5)),
+    (Constant("efficiency", ("se5",), 0.3, 1),),
     (Constant("launch_ms", ("sc11",), 0, 1), Constant("cube_drain", ("sc11",), 0, 24)),
 )
 """The sets of constants that are fitted together."""
