@@ -99,7 +99,7 @@ def make_plan(
     entries = list(_tensor_entries(stage.inputs, stage.outputs, None, regions))
     for index, part in enumerate(stage.subnets):
         with naming(f"subnet {index}"):
-            entries += _tensor_entries(part.inputs, part.outputs, index, regions)
+            entries += _tensor_entries(part.inputs, part.outputs, index, regions, is_static=index in static)
             entries += _command_entries(decoded.get(index, ()), index, regions)
     tasks = sum(map(len, decoded.values()))
     return complete_plan(stage, regions, entries, tasks, resident_weights=resident_weights)
@@ -139,6 +139,8 @@ def _tensor_entries(
     outputs: Sequence[Tensor],
     subnet: int | None,
     regions: Sequence[Region],
+    *,
+    is_static: bool = False,
 ) -> Iterator[PlanEntry]:
     for position, tensor in enumerate([*inputs, *outputs]):
         with naming(f"tensor {tensor.name!r}"):
@@ -150,7 +152,9 @@ def _tensor_entries(
             # The runtime writes a stage's inputs, and a subnet its outputs.
             writes = (position < len(inputs)) == (subnet is None)
             if writes and region.kind is RegionKind.WEIGHTS:
-                raise FormatError("it would be written among the weights")
+                if not is_static:
+                    raise FormatError("it would be written among the weights")
+                writes = False  # It hands a weight on. Its commands' writes are checked on their own.
         yield PlanEntry(user=tensor, subnet=subnet, region=region, offset=offset, size=size, writes=writes)
 
 
