@@ -11,6 +11,7 @@ from tpuhal import registry
 from tpuhal_profile import find_board
 from tpuhal_profile.estimates import CPU_LAYERS
 from tpuhal_profile.profiler import lay_out
+from tpuhal_profile.records import CPU
 from tpuhal_profile.scheduling import Task, dependencies, schedule
 
 
@@ -62,7 +63,9 @@ class Workload:
 
     def __init__(self, recording, board):
         self.timing = recording.instruction_set.timing
-        self._cpu_ms = lay_out(recording, board).estimate.parts_ms[CPU_LAYERS]
+        estimate = lay_out(recording, board).estimate
+        self._host_ms = estimate.parts_ms[CPU_LAYERS] + estimate.dynamic_ms
+        self._launches = sum(visit.kind != CPU for visit in recording.visits)
         self.kinds, self.subnets = [], []
         numbers = {}
         for steps in filter(None, (visit.steps for visit in recording.visits)):
@@ -80,7 +83,7 @@ class Workload:
         for order, waits in self.subnets:
             tasks = [Task(earlier, *costs[kind]) for kind, earlier in zip(order, waits, strict=True)]
             cycles += max(end for _, end in schedule(tasks))
-        around = self._cpu_ms + board.launch_ms * len(self.subnets)
+        around = self._host_ms + board.launch_ms * self._launches
         return board.milliseconds(cycles) + around * (timer == "launch")
 
 
