@@ -231,6 +231,9 @@ class Replay:
         if not all(map(self._plan_chain, changed)):
             return None
         changed += [number for (old, new), number in alone.items() if old != new]
+        # The plan cannot see whether what runs in Python has moved onto a chain's operands.
+        if self._chains and any(self.tasks(number) is None for number in changed):
+            return None
         return previous.plan.moved((previous.tasks(number), self.tasks(number)) for number in changed)
 
 

@@ -1,6 +1,6 @@
 """Tries a target's product kernels against their definitions, before it is trusted with a model.
 
-It is for instructions that tpuhal's own tests have never run. The verdict is kept beside the kernels.
+It is for instructions that a machine which tests tpuhal may lack. The verdict is kept beside the kernels.
 """
 
 import logging
