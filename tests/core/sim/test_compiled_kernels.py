@@ -281,6 +281,29 @@ NAN_RULES = [
 ]
 
 
+@pytest.mark.parametrize("rows", [3, 19])
+def test_one_odd_factor_among_many_groups(planner, rows):
+    rng = np.random.default_rng(0)
+    odd = [
+        (1, 1),
+        (np.nan, 1),
+        (1, np.nan),
+        (np.inf, 0),
+        (0, -np.inf),
+        (3e38, 3e38),
+        (1e30, 1),
+        (1e-19, 1e-19),
+    ]
+    for term in (0, 45, 127):
+        for a, b in odd:
+            left, right = (rng.standard_normal(shape, np.float32) for shape in ((rows, 128), (128, 40)))
+            left[1, term // 32 * 32 :][:32] = 0
+            left[1, term], right[term, 21] = a, b
+            result = np.zeros((rows, 40), np.float32)
+            factors = (load(host_view(x.astype(DType.BF16.numpy))) for x in (left, right))
+            assert_same(planner, [matmul(host_view(result), *factors, 128, rule=GroupedSum())], result)
+
+
 def test_a_product_is_flushed_only_if_it_is_tiny_once_rounded(planner):
     left = np.float32(
         [[2.0**-126 * (1 + 2.0**-23)], [2.0**-126], [-(2.0**-63) * (1 + 2.0**-23)], [0], [3e38]]

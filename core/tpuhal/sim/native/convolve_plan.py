@@ -12,6 +12,7 @@ from tpuhal.sim.memories import host_view, scratch
 from tpuhal.sim.native import dot_kernel, winograd
 from tpuhal.sim.native.grouped_form import Grouped
 from tpuhal.sim.native.map_plan import item_calls, plan_map, plan_maps, reads_what_it_writes, uses
+from tpuhal.sim.native.overlapped_form import Overlapped
 from tpuhal.sim.native.product_kernel import ProductKernel
 from tpuhal.sim.native.staging import Planes, fill_weights
 from tpuhal.sim.native.sum_forms import Alternating, Integers, SumForm, Truncating
@@ -38,6 +39,9 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
     by_channels = not form.gives_up and _finishes_by_rows(op)
     if by_channels and run == 2 and winograd.suits(op):
         return winograd.plan_winograd(op, target, kernel_scratch, threads)
+    groups = _group_starts(op, form)
+    if isinstance(form, Grouped) and Overlapped.suits(form.rule, groups, target):
+        form = Overlapped(form.rule)
     block = op.channels if op.block > op.channels or op.block % run else op.block
     planes = Planes(op, run, target.lanes, kernel_scratch)
     taps, vectors = planes.taps(block), planes.positions // target.lanes
@@ -74,7 +78,7 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
 
     valid = np.zeros(planes.positions, np.int32)
     planes.outputs(host_view(valid)[None]).write(1)
-    kernel, groups = ProductKernel(form, tile_rows, tile_vectors), _group_starts(op, form)
+    kernel = ProductKernel(form, tile_rows, tile_vectors)
     calls = [
         kernel.call(weights, totals, planes.view, taps, target, valid=valid, groups=groups, by_rows=by_rows)
     ]

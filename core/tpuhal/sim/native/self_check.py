@@ -20,7 +20,7 @@ from tpuhal.sim.sums import AlternatingSum, GroupedSum, IntegerSum, Sum
 from tpuhal.sim.window import Window
 
 _log = logging.getLogger("tpuhal")
-_FILTERS, _CHANNELS = 37, 64
+_FILTERS, _CHANNELS = 37, 96
 _PASSED = b"passed"
 
 

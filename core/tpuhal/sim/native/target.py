@@ -26,6 +26,7 @@ class Target:
     `pair_product` names its instruction for sums of two 16-bit products, which LLVM may fuse to VNNI.
     `quad_product` names the one for sums of four 8-bit products, of i8 weights and a `quad_image`.
     `widening_sums` says that it can add each 16-bit product to a 32-bit sum, as Arm's smlal does.
+    `larger_magnitude` names its instruction for the greater of two floats' absolute values.
     """
 
     cpu: str
@@ -38,6 +39,7 @@ class Target:
     quad_product: str = ""
     quad_image: DType = DType.U8
     widening_sums: bool = False
+    larger_magnitude: str = ""
     x86: bool = _MACHINE in ("x86_64", "amd64")
 
 
@@ -61,7 +63,12 @@ def named(name: str) -> Target:
     if features.get("avx512bw") and features.get("avx512vl") and features.get("avx512dq"):
         quads = "x86.avx512.vpdpbusd.512" if features.get("avx512vnni") else ""
         wider = attrs.evolve(
-            host, lanes=16, registers=32, pair_product="avx512.pmaddw.d.512", quad_product=quads
+            host,
+            lanes=16,
+            registers=32,
+            pair_product="avx512.pmaddw.d.512",
+            quad_product=quads,
+            larger_magnitude="avx512.mask.range.ps.512",
         )
         return _checked(wider, avx2)
     if features.get("avxvnni"):
