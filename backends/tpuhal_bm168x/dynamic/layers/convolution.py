@@ -59,7 +59,8 @@ def conv(call: Lowering, p: Parameters) -> View:
         firmware_fault(
             call, f"loads only some filters of a grouped INT8 convolution of over {chip.lanes} channels"
         )
-    if p.reorders_again and x.dtype.bits == 16 and not is_depthwise and not chip.traits.fuses_products:
+    misreads = p.reorders_again and not (call.local and chip.traits.fuses_products)
+    if misreads and x.dtype.bits == 16 and not is_depthwise:
         firmware_fault(call, "of release 1.8.1 misreads a 16-bit convolution's filters")
     # Filters are blocked by the type of the products, even if they are stored in fewer bits.
     blocked_as, is_packed = (DType.I4, True) if 1 in call.packed else (stored.dtype, p.weight_bits == 4)

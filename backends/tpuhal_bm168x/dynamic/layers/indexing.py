@@ -40,7 +40,8 @@ def gather_elements(call: DynamicCall, p: Parameters) -> Array:
     return gathered(x.ravel(), _element_offsets(x, index, p.axis))
 
 
-@host_layer(157, "batch_axes@1.9.. _@1.9..")
+# Release 1.8.1 writes this type for a gather of elements, and without its axis, so that is refused.
+@host_layer(157, "batch_axes _")
 def gather_nd(call: DynamicCall, p: Parameters) -> Array:
     x, index = call.inputs[:2]
     slices = x.reshape(-1, *x.shape[p.batch_axes + index.shape[-1] :])

@@ -187,6 +187,8 @@ def _repeated(call: Lowering, x: View, counts: Sequence[int], *, whole: bool) ->
 def tile(call: Lowering, p: Parameters) -> View:
     x = call.inputs[0]
     repeats = integers(call.value(1)) if call.inputs[1:] else p.repeats[: len(x.shape)]
+    if not call.inputs[1:] and x.shape and not any(repeats):
+        raise UnsupportedError("the compiler left its counts out; compile without --dynamic")
     x = x[(None,) * (len(repeats) - len(x.shape))]
     return _repeated(call, x, [1] * (len(x.shape) - len(repeats)) + repeats, whole=True)
 

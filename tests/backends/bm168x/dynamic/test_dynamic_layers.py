@@ -153,3 +153,13 @@ def test_a_weight_that_firmware_broadcasts_only_in_part_gives_a_warning():
     case = recorded.case("bm1684x/dyn_broadcast_weight_int8")
     with tpuhal.load(case.model) as model, pytest.warns(UserWarning, match="only the first batch items"):
         model.run(case.runs[0].inputs)
+
+
+def test_a_tile_without_counts_is_refused():
+    with pytest.raises(tpuhal.UnsupportedError, match="left its counts out"):
+        run_layer(28, [X], "f32", bytes(96))
+
+
+def test_a_gather_of_elements_without_its_axis_is_not_taken_for_gather_nd():
+    with pytest.raises(tpuhal.UnsupportedError, match="type 157, 0 bytes of parameters"):
+        run_layer(157, [X[0], ints([0, 1], [1, 0])], "f32")
