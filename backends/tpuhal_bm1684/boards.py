@@ -17,7 +17,7 @@ _SE5 = Board(
     host=HostCpu("Cortex-A53", 2300),
     efficiency=0.86,
     launch_ms=0.037,
-    spread=1.5,
+    spread=0.7,
     sources={
         "clock_mhz": "libsophon's guide, in the output of bm-smi",
         "bandwidth_gbs": "assumed: the TPU's own 64 bits of LPDDR4X-4000",
