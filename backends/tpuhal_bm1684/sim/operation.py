@@ -8,7 +8,7 @@ import numpy as np
 from tpuhal import CommandError, limits
 from tpuhal.isa import Command
 from tpuhal.numerics import Array, DType
-from tpuhal.sim import Core, Expr, Map, Op, View, bits, from_bits, host_view, load, scalar, wrap
+from tpuhal.sim import Core, Expr, Map, Op, View, bits, from_bits, host_view, load, scalar, scratch, wrap
 from tpuhal_bm1684.isa.chip import CHIP, WORD_BYTES
 from tpuhal_bm1684.isa.tensors import F32, INTEGER_BITS, Packing, local_offset, packed_strides
 
@@ -53,14 +53,23 @@ class Tensor:
             yield Map(self.words.astype(self.dtype), items(range(self.batch)))
             return
         whole, rest = divmod(self.batch, self.group)
-        for first, count, filled in ((0, whole, self.group), (whole, 1, rest)):
-            if count and filled:
-                words, width = self.words[first : first + count], self.dtype.bits
-                word = load(words) & -1 << filled * width if filled < self.group else scalar(0)
-                for place in range(filled):
-                    value = items(range(first * self.group + place, (first + count) * self.group, self.group))
-                    word = word | wrap((value & (1 << width) - 1) << place * width, DType.I32)
-                yield Map(words, word)
+
+        def packed(first: int, count: int, filled: int) -> Expr:
+            words, width = self.words[first : first + count], self.dtype.bits
+            word = load(words) & -1 << filled * width if filled < self.group else scalar(0)
+            for place in range(filled):
+                value = items(range(first * self.group + place, (first + count) * self.group, self.group))
+                word = word | wrap((value & (1 << width) - 1) << place * width, DType.I32)
+            return word
+
+        if not whole or not rest:
+            yield Map(self.words, packed(0, whole or 1, rest or self.group))
+            return
+        # The result may overlap an operand, so nothing is written until the last group has been read.
+        last = scratch(self.words[whole:].shape, DType.I32)
+        yield Map(last, packed(whole, 1, rest))
+        yield Map(self.words[:whole], packed(0, whole, self.group))
+        yield Map(self.words[whole:], load(last))
 
 
 class Operation:

@@ -70,3 +70,19 @@ def test_a_card_gets_an_end_mark_and_reversed_words():
     words = np.frombuffer(descriptors([compute, compute]), "<u4").reshape(2, 32)[:, ::-1]
     assert words[0].tobytes() == compute.data and (words[1] ^ words[0]).tolist() == [2] + [0] * 31
     assert descriptors([transfer]) == bytes([transfer.data[0] | 4]) + transfer.data[1:]
+
+
+def test_a_result_may_overwrite_the_last_items_of_its_operand():
+    """Five 16-bit items lie in three words. The 8-bit result starts on the third."""
+    fields = {"result_n": 5, "operand0_type": 3, "operand1_type": 3, "operand1_constant": 1, "result_type": 0}
+    for operand, offset in (("operand0", 0), ("result", 8)):
+        fields |= {
+            f"{operand}_address": LOCAL_START + offset,
+            f"{operand}_layout": 3,
+            f"{operand}_n_stride": 1,
+        }
+    with tpuhal.open_device("bm1684-sim") as device:
+        lane = device.local_memory()[0]
+        lane[:10] = np.uint16([1, 2, 3, 4, 5]).view(np.uint8)
+        device.submit(device.engine.encode([assemble("arith.add", fields | {"operand1_address": 10})]))
+        assert lane[8:13].tolist() == [11, 12, 13, 14, 15]
