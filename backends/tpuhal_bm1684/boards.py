@@ -22,7 +22,7 @@ _SE5 = Board(
         "clock_mhz": "libsophon's guide, in the output of bm-smi",
         "bandwidth_gbs": "assumed: the TPU's own 64 bits of LPDDR4X-4000",
         "memory_bytes": "Sophgo's product documents: 4 GB are the TPU's own",
-        "efficiency": "fitted to published timings; see docs/profiling.md",
+        "efficiency": "fitted to published timings",
         "launch_ms": "assumed from the SE7",
         "spread": "covers nine in ten of the published timings that were not fitted",
         "host": "assumed",

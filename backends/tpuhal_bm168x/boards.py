@@ -5,7 +5,7 @@ import attrs
 from tpuhal.hal import Board, HostCpu
 
 _MIB = 1 << 20
-_FITTED = "fitted to published timings; see docs/profiling.md"
+_FITTED = "fitted to published timings"
 _PROFILER = "sophgo/tpu-mlir, python/profile_helper"
 _LARGEST_LAYOUT = "sophgo/sophon-demo, sample/Qwen/README.md: the memory layout for large models"
 _PC = HostCpu("a PC's core", 3000, 2)

@@ -7,7 +7,7 @@ import attrs
 from tpuhal.hal import Board, HostCpu
 
 _MIB = 1 << 20
-_FITTED = "fitted to published timings; see docs/profiling.md"
+_FITTED = "fitted to published timings"
 _HELD_OUT = "covers nine in ten of the published timings that were not fitted"
 _VENDOR_TABLES = "sophgo/cviruntime, scripts/evb/best_performance_*.csv"
 _BOOT_LOADER = "the vendor's boot loader (fsbl, platform.c); its overdrive setting gives 700 and 1050 MHz"

@@ -395,12 +395,29 @@ def test_3x3_integer_convolutions_with_fewer_products(planner, largest):
     assert_same(planner, [op], result)
 
 
-def test_a_long_product_that_meets_a_nan_is_redone_once(planner, monkeypatch):
+def test_a_long_product_that_starts_from_a_subnormal_is_redone_once(planner, monkeypatch):
     monkeypatch.setattr(plan, "_BATCH_NANOSECONDS", 100)
-    left, right, result = (np.ones(shape, np.float32) for shape in ((2, 9), (9, 2000), (2, 2000)))
-    right[0, 0] = np.nan
-    op = matmul(host_view(result), load(host_view(left)), load(host_view(right)), 9, rule=TruncatingSum())
+    left, right = np.full((2, 1), 2.0**-126, np.float32), np.ones((1, 2000), np.float32)
+    result = np.zeros((2, 2000), np.float32)
+    result[0, 0] = 1e-39
+    left, right, start = (load(host_view(x)) for x in (left, right, result))
+    op = matmul(host_view(result), left, right, 1, rule=TruncatingSum(), initial=(start,))
     assert_same(planner, [op], result)
+
+
+def test_truncating_sums_overflow_without_being_redone(planner):
+    rng = np.random.default_rng(0)
+    odd = [3.38e38, -3.38e38, 2e38, -2e38, 1e20, np.inf, -np.inf, np.nan, 0]
+
+    def some(*shape):
+        return np.where(rng.random(shape) < 0.1, rng.choice(odd, shape), rng.standard_normal(shape))
+
+    left, right = (load(host_view(x.astype(BF16.numpy))) for x in (some(21, 5), some(5, 90)))
+    starts, result = some(21, 90).astype(np.float32), np.zeros((21, 90), np.float32)
+    op = matmul(host_view(result), left, right, 5, rule=TruncatingSum(), initial=(load(host_view(starts)),))
+    planner.bound_plan([planner.tasks(op)]).run(None, None)
+    np.testing.assert_array_equal(result, op.totals()[0, :, 0])
+    assert 0.2 < np.isinf(result).mean() < 0.8
 
 
 def test_arms_integer_sums_in_instructions_that_any_host_has():

@@ -15,9 +15,10 @@ from tpuhal.sim.native.map_plan import item_calls, plan_map, plan_maps, reads_wh
 from tpuhal.sim.native.overlapped_form import Overlapped
 from tpuhal.sim.native.product_kernel import ProductKernel
 from tpuhal.sim.native.staging import Planes, fill_weights
-from tpuhal.sim.native.sum_forms import Alternating, Integers, SumForm, Truncating
+from tpuhal.sim.native.sum_forms import Alternating, Integers, SumForm
 from tpuhal.sim.native.target import Target
 from tpuhal.sim.native.tasks import KernelScratch, MemoryUse, NotCompilable, Task
+from tpuhal.sim.native.truncating_form import Truncating
 from tpuhal.sim.ops import Map
 from tpuhal.sim.sums import AlternatingSum, GroupedSum, IntegerSum
 from tpuhal.sim.truncating_sum import TruncatingSum
@@ -50,7 +51,7 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
         tile_rows, tile_vectors = 1, _FEWEST_VECTORS
     elif vectors < tile_vectors:
         tile_vectors = min(tile_vectors, _FEWEST_VECTORS)
-    by_rows = m >= min(4 * tile_rows * threads, vectors // 2)
+    by_rows = m >= min(4 * tile_rows * threads, vectors // 2) and (m > tile_rows or vectors <= tile_vectors)
     if by_rows:
         cached = _CACHED_BYTES // (4 * (taps.size + planes.positions))
         items, chunk = m, round_up(min(-(-m // (4 * threads)), max(cached, 8), _MOST_ROWS), tile_rows)

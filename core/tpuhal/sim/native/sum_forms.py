@@ -1,6 +1,5 @@
 """Each sum rule's inner loop, on one tile of registers."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,11 +9,11 @@ import attrs
 
 from tpuhal.numerics import DType
 from tpuhal.sim.convolve import Convolve
-from tpuhal.sim.expr import Expr, select
+from tpuhal.sim.expr import Expr
 from tpuhal.sim.native.code import Function, Value, Variable, constant
 from tpuhal.sim.native.float_steps import FloatSteps
 from tpuhal.sim.native.target import SPELT_OUT, Target
-from tpuhal.sim.rules import SMALLEST_NORMAL, flush
+from tpuhal.sim.rules import flush
 from tpuhal.sim.sums import AlternatingSum
 
 _READ_INTO_L2 = (0, 2, 1)
@@ -224,7 +223,7 @@ class Alternating(SumForm):
     def sums(self, tile: Tile) -> list[Value]:
         f, lanes = tile.f, tile.target.lanes
         with f.loop(0, f.intrinsic("smin", tile.terms, self.chains)) as chain:
-            totals = _accumulated(tile, chain, self.chains)
+            totals = accumulated(tile, chain, self.chains)
             with f.when(tile.any_nan([total.get() for total in totals]), rare=True):
                 self._find_nans(tile, totals, chain)
             for place, total in zip(tile.places(chain), totals, strict=True):
@@ -258,27 +257,10 @@ class Alternating(SumForm):
             total.set(f.select(spoilt, running.get(), total.get()))
 
 
-def _accumulated(tile: Tile, chain: Value | int, step: int) -> list[Variable]:
+def accumulated(tile: Tile, chain: Value | int, step: int) -> list[Variable]:
     """One accumulator's sums. Which NaN they hold is left open."""
     totals = tile.starts(chain)
     with tile.f.loop(chain, tile.terms, step) as term:
         for total, (a, b) in zip(totals, tile.factors(term, "float"), strict=True):
             total.set(tile.add(total.get(), tile.multiply(a, b)))
     return totals
-
-
-@attrs.frozen
-class Truncating(SumForm):
-    """`TruncatingSum`, compiled. What could overflow, or the rule does not flush, goes in as NaN."""
-
-    toward_zero: ClassVar[bool] = True
-    gives_up: ClassVar[bool] = True
-
-    def operand(self, x: Expr, target: Target) -> Expr:
-        return select(abs(x) < 2.0**48, super().operand(x, target), math.nan)
-
-    def start(self, x: Expr, target: Target) -> Expr:
-        return select((abs(x) < 2.0**120) & ((abs(x) >= SMALLEST_NORMAL) | x.equals(0)), x, math.nan)
-
-    def sums(self, tile: Tile) -> list[Value]:
-        return [tile.f.op("fadd", total.get(), 0.0) for total in _accumulated(tile, 0, 1)]
