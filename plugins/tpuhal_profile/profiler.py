@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tpuhal import InputError, Model
+from tpuhal.collector import collector_paused
 from tpuhal.files import PathLike
 from tpuhal.formats import ModelFile, memory_summary
 from tpuhal.formats.layers import Layer
@@ -16,7 +17,7 @@ from tpuhal_profile import costs
 from tpuhal_profile.boards import boards_for, reference_board, suitable_board
 from tpuhal_profile.estimates import COMPUTE, CPU_LAYERS, LAUNCHES, MEMORY_TRAFFIC, Estimate
 from tpuhal_profile.memory_map import MemoryMap
-from tpuhal_profile.recording import STATIC, Recording, Visit, record, without_collections
+from tpuhal_profile.recording import STATIC, Recording, Visit, record
 from tpuhal_profile.records import CPU, DYNAMIC, Event, LayerProfile, Profile, Work
 from tpuhal_profile.scheduling import Task, dependencies, schedule
 
@@ -54,7 +55,7 @@ def compare_boards(
     raise InputError(f"no installed plugin has both a board and a model of speed for {recording.file.chip}")
 
 
-@without_collections()
+@collector_paused()
 def lay_out(recording: Recording, board: Board | None, *, real_time: bool = False) -> Profile:
     """The profile of a recording on a board, or in the chip's own rates if there is none."""
     if not recording.visits:

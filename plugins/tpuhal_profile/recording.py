@@ -1,15 +1,14 @@
 """Finds what a net does, subnet by subnet. It runs the net only if that depends on data."""
 
-import gc
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
 
 import tpuhal
 from tpuhal import InputError, Model, UnsupportedError, registry
+from tpuhal.collector import collector_paused
 from tpuhal.files import PathLike
 from tpuhal.formats import CpuSubnet, ModelFile, Net, Region, Stage, StaticSubnet
 from tpuhal.formats.layers import Layers
@@ -48,18 +47,6 @@ class Recording:
     file: ModelFile
     instruction_set: InstructionSet
     visits: Sequence[Visit]
-
-
-@contextmanager
-def without_collections() -> Iterator[None]:
-    """Pause the garbage collector, which would spend a fifth of the time on records that all stay alive."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def record(
@@ -118,7 +105,7 @@ class _Recorder(Observer):
         self._visits: list[Visit] = []
         self.recording = Recording(file, instruction_set, self._visits)
 
-    @without_collections()
+    @collector_paused()
     def walk(self, net: Net, index: int) -> bool:
         """Record a stage without running it. Return whether the instruction set told enough for that."""
         stage = net.stages[index]

@@ -56,7 +56,7 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
         cached = _CACHED_BYTES // (4 * (taps.size + planes.positions))
         items, chunk = m, round_up(min(-(-m // (4 * threads)), max(cached, 8), _MOST_ROWS), tile_rows)
     else:
-        items, chunk = vectors, round_up(-(-vectors // (4 * threads)), tile_vectors)
+        items, chunk = vectors, round_up(-(-vectors // (8 * threads)), tile_vectors)
 
     def rows_of(shape: tuple[int, ...], private: bool) -> View:
         if private:
