@@ -6,12 +6,15 @@ memory ends as it would have.
 
 import math
 from collections.abc import Sequence
+from itertools import dropwhile
+from typing import TypeGuard
 
 import attrs
 import numpy as np
 
 from tpuhal.errors import CommandError
 from tpuhal.numerics import Array
+from tpuhal.sim.axis import stepped
 from tpuhal.sim.convolve import Convolve
 from tpuhal.sim.expr import Expr, aligned, nodes, rearranged, wrap
 from tpuhal.sim.native.map_plan import reads_what_it_writes, row_length
@@ -30,8 +33,9 @@ _WIDE_IMAGE = 24
 def find_chains(ops: Sequence[Op]) -> dict[int, list[int]]:
     """For each micro-op that can take in others, their numbers, in the order for `chained`."""
     chains: dict[int, list[int]] = {}
-    remaining, dead = list(enumerate(ops)), _DeadBytes()
-    while remaining:
+    # Following the bytes is dear, so it stops at the first micro-op that could be left out.
+    remaining, dead = list(dropwhile(lambda pair: not _can_move(pair[1]), enumerate(ops))), _DeadBytes()
+    while len(remaining) > 1:
         number, op = remaining.pop()
         if isinstance(op, Map | Convolve):
             dead.add(op.result)
@@ -56,9 +60,7 @@ def _next_link(reader: Op, earlier: Sequence[Op], dead: "_DeadBytes") -> tuple[i
     if not _takes_others(reader):
         return None
     for distance, writer in enumerate(reversed(earlier), 1):
-        if not (
-            isinstance(writer, Map | Convolve) and _meet(writer.writes, reader.reads) and _can_move(writer)
-        ):
+        if not (_meet(writer.writes, reader.reads) and _can_move(writer)):
             continue
         between = earlier[len(earlier) - distance + 1 :]
         touched = [*writer.writes, *writer.reads]
@@ -77,14 +79,14 @@ def _is_large_and_local(view: View) -> bool:
     return view.block.space == "local" and view.size >= _FEWEST_ELEMENTS
 
 
-def _can_move(writer: Map | Convolve) -> bool:
+def _can_move(writer: Op) -> TypeGuard[Map | Convolve]:
     """Scratch lasts for one command only, and a command's own arrays may share bytes unseen."""
-    result = writer.result
     return (
-        _is_large_and_local(result)
+        isinstance(writer, Map | Convolve)
+        and _is_large_and_local(writer.result)
         and _is_plain(writer)
         and all(view.block.space not in ("scratch", "host") for view in writer.reads)
-        and is_one_to_one(result.axes, result.dtype.itemsize)
+        and is_one_to_one(writer.result.axes, writer.result.dtype.itemsize)
     )
 
 
@@ -162,7 +164,7 @@ def _reshaped(view: View, shape: Shape) -> View:
     new = []
     for size in reversed(shape):
         if size == 1:
-            new.append(view[None].axes[0])
+            new.append(stepped(1, 0))
             continue
         part = view.with_axes([old.pop()])
         while part.size % size:
