@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import attrs
 
-from tpuhal.sim.native.code import Function, Value, constant
+from tpuhal.sim.native.code import Function, Value, Variable, constant
 from tpuhal.sim.native.float_steps import FloatSteps
 from tpuhal.sim.native.sum_forms import SumForm, Tile
 from tpuhal.sim.native.target import Target
@@ -30,11 +30,7 @@ class Grouped(SumForm):
 
     def sums(self, tile: Tile) -> list[Value]:
         f, lanes, totals = tile.f, tile.target.lanes, tile.starts(0)
-        store = f.stack("float", lanes, self.rule.group * len(totals))
-
-        def places(index: Value) -> list[Value]:
-            row = f.at(store, f.op("mul", index, len(totals) * lanes), "float")
-            return [f.at(row, i * lanes, "float") for i in range(len(totals))]
+        store, places = self.room_for_products(tile)
 
         with f.loop(0, tile.group_count) as group:
             first = f.word(tile.groups, group)
@@ -59,12 +55,27 @@ class Grouped(SumForm):
                     scales = [self.scale(f, top.get()) for top in largest[part]]
                     wholes = tile.zeros("i32")[part]
                     with f.loop(0, count) as index:
-                        for place, scale, whole in zip(places(index)[part], scales, wholes, strict=True):
-                            scaled = f.op("fmul", f.load(place, "float", lanes), scale)
-                            whole.set(f.op("add", whole.get(), f.cast("fptosi", scaled, "i32")))
-                    for total, scale, whole in zip(totals[part], scales, wholes, strict=True):
-                        total.set(tile.add(total.get(), self.unscaled(f, whole.get(), scale)))
+                        add_truncated(f, wholes, places(index)[part], scales)
+                    self.add_groups(tile, totals[part], wholes, scales)
         return [total.get() for total in totals]
+
+    def room_for_products(self, tile: Tile) -> tuple[Value, Callable[[Value], list[Value]]]:
+        """Room for a group's products, and a function from a term's index to its place for each sum."""
+        f, lanes, sums = tile.f, tile.target.lanes, len(tile.weights) * tile.width
+        store = f.stack("float", lanes, self.rule.group * sums)
+
+        def places(index: Value) -> list[Value]:
+            row = f.at(store, f.op("mul", index, sums * lanes), "float")
+            return [f.at(row, i * lanes, "float") for i in range(sums)]
+
+        return store, places
+
+    def add_groups(
+        self, tile: Tile, totals: Sequence[Variable], wholes: Sequence[Variable], scales: Sequence[Value]
+    ) -> None:
+        """Add each finished group to its total."""
+        for total, whole, scale in zip(totals, wholes, scales, strict=True):
+            total.set(tile.add(total.get(), self.unscaled(tile.f, whole.get(), scale)))
 
     def scale(self, f: Function, largest: Value) -> Value:
         """The power of two that puts the largest product just below 2**digits."""
@@ -135,6 +146,15 @@ class Grouped(SumForm):
         exact = f.op("fmul", rounded, unit)
         tiny = f.compare("olt", f.intrinsic("fabs", exact), SMALLEST_NORMAL)
         return f.cast("fptrunc", f.select(tiny, f.op("fmul", exact, 0.0), exact), "float")
+
+
+def add_truncated(
+    f: Function, wholes: Sequence[Variable], products: Sequence[Value], scales: Sequence[Value]
+) -> None:
+    """Add each stored product, scaled and cut to a whole number, to its group's sum."""
+    for whole, place, scale in zip(wholes, products, scales, strict=True):
+        scaled = f.op("fmul", f.load(place, "float", scale.lanes), scale)
+        whole.set(f.op("add", whole.get(), f.cast("fptosi", scaled, "i32")))
 
 
 def magnitude(f: Function, x: Value) -> Value:

@@ -5,7 +5,7 @@ import numpy as np
 
 from tpuhal.numerics import Array
 from tpuhal.sim.native.code import Value, Variable, constant
-from tpuhal.sim.native.grouped_form import Grouped
+from tpuhal.sim.native.grouped_form import Grouped, add_truncated
 from tpuhal.sim.native.sum_forms import Tile
 from tpuhal.sim.native.target import Target
 from tpuhal.sim.sums import GroupedSum
@@ -38,13 +38,9 @@ class Overlapped(Grouped):
     def sums(self, tile: Tile) -> list[Value]:
         f, lanes, totals = tile.f, tile.target.lanes, tile.starts(0)
         count = f.word(tile.groups, 1)
-        store = f.stack("float", lanes, self.rule.group * len(totals))
+        _, places = self.room_for_products(tile)
         # The instruction overlooks NaN. Zero times each factor tells whether one could arise.
         probe, largest = f.variable(constant("float", 0.0, lanes)), tile.zeros("float")
-
-        def places(index: Value) -> list[Value]:
-            row = f.at(store, f.op("mul", index, len(totals) * lanes), "float")
-            return [f.at(row, i * lanes, "float") for i in range(len(totals))]
 
         def multiply(first: Value, index: Value) -> None:
             factors = list(tile.factors(f.op("add", first, index), "float"))
@@ -62,13 +58,10 @@ class Overlapped(Grouped):
             for top in largest:
                 top.set(constant("float", 0.0, lanes))
             with f.loop(0, count) as index:
-                for place, scale, whole in zip(places(index), scales, wholes, strict=True):
-                    scaled = f.op("fmul", f.load(place, "float", lanes), scale)
-                    whole.set(f.op("add", whole.get(), f.cast("fptosi", scaled, "i32")))
+                add_truncated(f, wholes, places(index), scales)
                 if following:
                     multiply(following, index)
-            for total, scale, whole in zip(totals, scales, wholes, strict=True):
-                total.set(tile.add(total.get(), self.unscaled(f, whole.get(), scale)))
+            self.add_groups(tile, totals, wholes, scales)
 
         def is_spoilt() -> Value:
             return f.op("or", unusual.get(), f.any(tile.is_nan(probe.get())))
