@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tpuhal import limits
 from tpuhal.numerics import Array, DType
-from tpuhal.sim import Expr, Host, Map, Op, View, host_view, load, prepare
+from tpuhal.sim import Expr, Host, Map, Op, View, host_view, load, prepare, wrap
 from tpuhal_bm168x.dynamic.workspace import Workspace
 from tpuhal_bm168x.isa.chips import Bm168xChip
 
@@ -80,10 +80,9 @@ class Lowering:
     def unpacked(self, packed: View) -> View:
         """Bytes as twice as many along the last axis, each a half of one. The low half is first."""
         halves, rank = self.new((*packed.shape, 2), packed.dtype), len(packed.shape)
-        sign = 8 * packed.dtype.is_signed
+        nibble = DType.integer(4, signed=packed.dtype.is_signed)
         for half in (0, 1):
-            level = load(packed) >> 4 * half & 15
-            self.assign(halves[(*[slice(None)] * rank, half)], (level ^ sign) - sign)
+            self.assign(halves[(*[slice(None)] * rank, half)], wrap(load(packed) >> 4 * half, nibble))
         return halves.merge(rank - 1, rank)
 
     @contextmanager

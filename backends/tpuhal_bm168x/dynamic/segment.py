@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from tpuhal.numerics import Array, DType
-from tpuhal.sim import Host, Op, View, clamp, host_view, prepare
+from tpuhal.sim import Host, Op, View, clamp, host_view, prepare, wrap
 from tpuhal_bm168x.dynamic.binding import BoundLayer, Tensor
 from tpuhal_bm168x.dynamic.ir import Kind, Operand
 from tpuhal_bm168x.dynamic.layers.define import Lower, firmware_fault, listed
@@ -183,8 +183,9 @@ def _narrowed(call: Lowering, x: View, dtype: DType) -> View:
     """A layer's 8-bit results, kept within 4 bits. They may be read with another signedness than theirs."""
     if call.local:
         firmware_fault(call, "aborts on 4-bit tensors")
-    held, sign = x.astype(DType.integer(8, signed=dtype.is_signed)), 8 * x.dtype.is_signed
-    return call.compute(x.dtype, lambda value: ((clamp(value, *dtype.range) & 15) ^ sign) - sign, held)
+    held = x.astype(DType.integer(8, signed=dtype.is_signed))
+    read_as = DType.integer(4, signed=x.dtype.is_signed)
+    return call.compute(x.dtype, lambda value: wrap(clamp(value, *dtype.range), read_as), held)
 
 
 def _load(view: View, given: Mapping[int, Array], key: int) -> None:
