@@ -1,8 +1,8 @@
 """What makes an error's message more useful: where it arose, and what may have been meant."""
 
 import difflib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 
 from tpuhal.errors import Error
 
@@ -12,14 +12,24 @@ def name_place(error: Error, place: object) -> None:
     error.args = (f"{place}: {error}",)
 
 
-@contextmanager
-def naming(place: object) -> Iterator[None]:
+class _Naming:
+    """A class, because a generator would take several times as long for each of a model's commands."""
+
+    __slots__ = ("_place",)
+
+    def __init__(self, place: object) -> None:
+        self._place = place
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Error):
+            name_place(error, self._place)
+
+
+def naming(place: object) -> "AbstractContextManager[None, None]":
     """Put a file, subnet or command before the message of any `tpuhal.Error` in the block."""
-    try:
-        yield
-    except Error as error:
-        name_place(error, place)
-        raise
+    return _Naming(place)
 
 
 def suggestion(name: object, names: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import tpuhal
+from tpuhal.collector import collector_paused
 from tpuhal_cli.arguments import LocationsOption, ModelArgument, NetOption, StageOption, net_key
 from tpuhal_cli.output import JsonOption, note, print_json, print_table, say, warn
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from tpuhal_profile import Estimate, LanguageEstimate, Profile
 
 
+@collector_paused()
 def profile(
     model: ModelArgument,
     inputs: Annotated[

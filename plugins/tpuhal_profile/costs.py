@@ -1,7 +1,7 @@
 """The work of one command, CPU layer or dynamic subnet."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from tpuhal.hal import Board, LayerWork, Step, Timing
 from tpuhal_profile.records import Work
@@ -15,7 +15,32 @@ _OTHER_CPU_INSTRUCTIONS = 10
 _DYNAMIC_UTILIZATION = 0.6
 
 
-def command_work(step: Step, cycles: int | None) -> Work:
+def command_costs(steps: Sequence[Step], timing: Timing | None) -> list[tuple[Work, int]]:
+    """Each command's work if no other core is in its way, and the cycles for which it holds the memory."""
+    known: dict[Hashable, tuple[Work, int]] = {}
+    found = []
+    for step in steps:
+        # Steps that repeat a command share one tuple of accesses.
+        key = (step.command.name, step.macs, id(step.accesses)) if step.accesses else id(step)
+        if key not in known:
+            cycles, memory = (timing.cycles(step), timing.memory_cycles(step)) if timing else (None, 0)
+            known[key] = _command_work(step, cycles), math.ceil(memory)
+        found.append(known[key])
+    return found
+
+
+def lasting(work: Work, cycles: int) -> Work:
+    """A command's work, in the time that it really gets."""
+    return Work(
+        commands=1,
+        macs=work.macs,
+        dma_read_bytes=work.dma_read_bytes,
+        dma_written_bytes=work.dma_written_bytes,
+        estimated_cycles=None if work.estimated_cycles is None else cycles,
+    )
+
+
+def _command_work(step: Step, cycles: int | None) -> Work:
     if not step.knows_accesses:
         return Work(commands=1, macs=None, dma_read_bytes=None, dma_written_bytes=None, estimated_cycles=None)
     moved = [0, 0]

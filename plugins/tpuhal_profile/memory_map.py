@@ -1,15 +1,27 @@
 """Follows which layer uses which bytes of local and global memory, and when."""
 
-from collections.abc import Hashable, Sequence
-
-import numpy as np
+from bisect import bisect_left, bisect_right
+from collections.abc import Hashable, Iterable, Sequence
 
 from tpuhal.formats import Region
 from tpuhal.hal import Access, Chip
-from tpuhal.numerics import Array
 from tpuhal_profile.records import Area, Block, Event, LayerProfile
 
-_NOBODY = -1
+
+class _Owners:
+    """Which block last wrote each byte of a lane. Each of `_blocks` reaches from its edge to the next."""
+
+    def __init__(self) -> None:
+        self._edges = [0]
+        self._blocks: list[Block | None] = [None]
+
+    def write(self, block: Block) -> None:
+        first, last = bisect_left(self._edges, block.low), bisect_right(self._edges, block.high)
+        self._blocks[first:last] = block, self._blocks[last - 1]
+        self._edges[first:last] = block.low, block.high
+
+    def between(self, low: int, high: int) -> Iterable[Block]:
+        return filter(None, self._blocks[bisect_right(self._edges, low) - 1 : bisect_left(self._edges, high)])
 
 
 class MemoryMap:
@@ -21,7 +33,7 @@ class MemoryMap:
     def __init__(self, chip: Chip) -> None:
         self._chip = chip
         self.areas: dict[str, Area] = {}
-        self._owners: dict[str, Array] = {}
+        self._owners: dict[str, _Owners] = {}
         self._regions: list[tuple[int, Area]] = []
         self._offsets: dict[Hashable, tuple[int, int]] = {}
         self._touched: dict[LayerProfile, dict[str, set[tuple[int, int]]]] = {}
@@ -57,16 +69,15 @@ class MemoryMap:
         name = f"{self._prefix}core {access.core}, each lane"
         if name not in self.areas:
             self.areas[name] = Area(name, self._chip.lane_bytes, is_local=True)
-            self._owners[name] = np.full(self._chip.lane_bytes, _NOBODY, np.int32)
+            self._owners[name] = _Owners()
         low, high = self._lane_offsets(access)
         self._touched.setdefault(event.layer, {}).setdefault(name, set()).add((low, high))
-        blocks, owners = self.areas[name].blocks, self._owners[name][low:high]
         if access.writes:
-            owners[:] = len(blocks)
-            blocks.append(_block(event, low, high, True))
+            self.areas[name].blocks.append(block := _block(event, low, high, True))
+            self._owners[name].write(block)
             return
-        for owner in {owners[0], *owners[1:][owners[1:] != owners[:-1]]} - {_NOBODY}:
-            blocks[owner].end = max(blocks[owner].end, event.end)
+        for block in self._owners[name].between(low, high):
+            block.end = max(block.end, event.end)
 
     def _lane_offsets(self, access: Access) -> tuple[int, int]:
         if access.in_lane:

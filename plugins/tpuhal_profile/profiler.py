@@ -3,15 +3,14 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from functools import cache
 
 from tpuhal import InputError, Model
 from tpuhal.collector import collector_paused
 from tpuhal.files import PathLike
 from tpuhal.formats import ModelFile, memory_summary
 from tpuhal.formats.layers import Layer
-from tpuhal.hal import Board, Step
-from tpuhal.isa import Command
+from tpuhal.hal import Board
 from tpuhal.runtime.model import Inputs, NetKey
 from tpuhal_profile import costs
 from tpuhal_profile.boards import boards_for, reference_board, suitable_board
@@ -24,6 +23,7 @@ from tpuhal_profile.scheduling import Task, dependencies, schedule
 _COMPILER_TOTAL = re.compile(rb"TCYC : (\d{1,18})")
 
 
+@collector_paused()
 def profile_model(
     model: Model | ModelFile,
     inputs: Inputs | None = None,
@@ -44,6 +44,7 @@ def profile_model(
     return lay_out(recording, chosen, real_time=board is not None)
 
 
+@collector_paused()
 def compare_boards(
     model: Model | ModelFile, inputs: Inputs | None = None, *, net: NetKey = None, stage: int | None = None
 ) -> list[Estimate]:
@@ -126,32 +127,32 @@ class _Timeline:
 
     def _add_commands(self, visit: Visit) -> None:
         self._memory.enter(visit.regions, prefix=f"{visit.net.name}: " if visit.net.cascade else "")
-        tracks = [self._track(step.command) for step in visit.steps]
+        track_of, computes = cache(self._track), cache(lambda name: self._chip.engine(name).computes)
         origin, computing = self._end, Counter[str]()
-        timed = zip(schedule(list(self._tasks(visit.steps))), visit.steps, tracks, strict=True)
-        for (start, end), step, track in sorted(timed, key=lambda each: each[0][0]):
+        alone = costs.command_costs(visit.steps, self._timing)
+        tasks = [
+            Task(waits, work.estimated_cycles or 0, memory)
+            for waits, (work, memory) in zip(dependencies(visit.steps), alone, strict=True)
+        ]
+        timed = zip(schedule(tasks), visit.steps, alone, strict=True)
+        for (start, end), step, (usual, _) in sorted(timed, key=lambda each: each[0][0]):
             command = step.command
-            work = costs.command_work(step, end - start if self._timing else None)
+            track = track_of(command.core, command.engine)
+            work = costs.lasting(usual, end - start)
             layer = visit.layers.owner(command, subnet=visit.subnet)
             name = f"{command.index} {command.name}"
             self._memory.add(
                 self._add_event(name, layer, command.engine, track, origin + start, work), step.accesses
             )
-            if self._chip.engine(command.engine).computes:
+            if computes(command.engine):
                 computing[track] += end - start
         busiest = max(computing.values(), default=0)
         self._spent.update({COMPUTE: busiest, MEMORY_TRAFFIC: self._end - origin - busiest})
 
-    def _tasks(self, steps: list[Step]) -> Iterator[Task]:
-        timing = self._timing
-        for step, waits in zip(steps, dependencies(steps), strict=True):
-            cycles, memory = (timing.cycles(step), timing.memory_cycles(step)) if timing else (0, 0)
-            yield Task(waits, cycles, math.ceil(memory))
-
-    def _track(self, command: Command) -> str:
+    def _track(self, core: int, engine: str) -> str:
         cascade = self._visit.net.cascade
         device = f"device {cascade.device} " if cascade else ""
-        return device + f"core {command.core} " * (self._stage.cores > 1) + command.engine
+        return device + f"core {core} " * (self._stage.cores > 1) + engine
 
     def _add_event(self, name: str, layer: Layer, engine: str, track: str, start: int, work: Work) -> Event:
         if layer not in self._profiles:
@@ -159,8 +160,10 @@ class _Timeline:
                 name=layer.name, kind=layer.kind, net=self._visit.net.name, subnet=layer.subnet
             )
         event = Event(name=name, layer=self._profiles[layer], track=track, start=start, work=work)
-        event.layer.engines.setdefault(engine, Work()).add(work)
-        self._tracks.setdefault(track, Work()).add(work)
+        for totals, key in ((event.layer.engines, engine), (self._tracks, track)):
+            if key not in totals:
+                totals[key] = Work()
+            totals[key].add(work)
         self._events.append(event)
         self._end = max(self._end, event.end)
         return event

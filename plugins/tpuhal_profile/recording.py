@@ -12,7 +12,7 @@ from tpuhal.collector import collector_paused
 from tpuhal.files import PathLike
 from tpuhal.formats import CpuSubnet, ModelFile, Net, Region, Stage, StaticSubnet
 from tpuhal.formats.layers import Layers
-from tpuhal.formats.layers.naming import stage_layers
+from tpuhal.formats.layers.naming import stage_layers, static_programs
 from tpuhal.formats.model import END
 from tpuhal.hal import DynamicLaunch, InstructionSet, LayerWork, Observer, StageRun, Step, SubnetRun
 from tpuhal.numerics import Array
@@ -109,12 +109,13 @@ class _Recorder(Observer):
     def walk(self, net: Net, index: int) -> bool:
         """Record a stage without running it. Return whether the instruction set told enough for that."""
         stage = net.stages[index]
+        programs = static_programs(stage, self._instruction_set)
+        self._layers[net.name, index] = stage_layers(stage, self._instruction_set, self._locations, programs)
         self._enter(net, index, [(at, r) for r in stage.regions for at in (r.address, *r.aliases)])
         for position, subnet in enumerate(stage.subnets):
-            if isinstance(subnet, StaticSubnet):
-                commands = self._instruction_set.decode(subnet.program)
+            if position in programs:
                 try:
-                    self._visit(position, STATIC).steps = self._instruction_set.describe(commands)
+                    self._visit(position, STATIC).steps = self._instruction_set.describe(programs[position])
                 except UnsupportedError:
                     return False
             else:

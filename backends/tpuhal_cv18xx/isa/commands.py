@@ -51,20 +51,15 @@ class Cv18xxInstructionSet(InstructionSet, LayerNaming):
         if command.engine != TDMA:
             return ()
         return [
-            AddressUse(
-                f"{side}_addr",
-                self._compiled_address(command, side),
-                writes=side == "dst",
-                size=0 if command.name.endswith("compress") else transfers.end(command, side).span,
-            )
-            for side in transfers.global_sides(command)
+            AddressUse(f"{side}_addr", self._compiled_address(command, side), side == "dst", size)
+            for side, size in transfers.global_sizes(command)
         ]
 
     def convert_cmd(self, command: Command, regions: AddressMap) -> bytes:
         if command.engine != TDMA:
             return command.data
         changes = {}
-        for side in transfers.global_sides(command):
+        for side, _ in transfers.global_sizes(command):
             changes[f"{side}_addr"] = self.fix_gdma_addr(self._compiled_address(command, side), regions)
             changes[f"{side}_base"] = 0
         return command.layout.patch(command.data, changes)

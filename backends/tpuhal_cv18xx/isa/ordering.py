@@ -41,24 +41,25 @@ def waits(commands: Sequence[Command]) -> list[tuple[int, ...]]:
     """For each command, the positions of the other engine's commands that must finish first."""
     result: list[tuple[int, ...]] = []
     latest: dict[str, int] = {}
+    all_ids = list(map(ids, commands))
     while len(result) < len(commands):
         queues = {TIU: _Queue(), TDMA: _Queue()}
         stop = len(result)
         for position in range(len(result), len(commands)):
-            own_id, stop = ids(commands[position])[0], position + 1
+            own_id, stop = all_ids[position][0], position + 1
             queues[commands[position].engine].add(position, own_id)
             if own_id == LAST_ID:
                 break
-        for command in commands[len(result) : stop]:
+        for position in range(len(result), stop):
+            command, wanted = commands[position], all_ids[position][1]
             other = _OTHER[command.engine]
             before_restart = (latest[other],) if other in latest else ()
-            result.append(_awaited(command, queues[other], commands) or before_restart)
+            result.append(_awaited(command, wanted, queues[other], commands) or before_restart)
         latest.update({engine: queue.positions[-1] for engine, queue in queues.items() if queue.positions})
     return result
 
 
-def _awaited(command: Command, queue: _Queue, commands: Sequence[Command]) -> tuple[int, ...]:
-    wanted = ids(command)[1]
+def _awaited(command: Command, wanted: int, queue: _Queue, commands: Sequence[Command]) -> tuple[int, ...]:
     if not wanted:
         return ()
     index = bisect.bisect_left(queue.reached, wanted)

@@ -18,13 +18,13 @@ _CPU_ENGINE = 1
 def decode(variant: Variant, program: Program) -> list[Command]:
     commands: list[Command] = []
     counts = dict.fromkeys(_ENGINE_IDS, 0)
+    layouts = {engine: variant.layout(engine) for engine in _ENGINE_IDS}
     for number, stream in enumerate(program.streams):
         if stream.engine or stream.core:
             raise InputError(f'{variant.name} takes framed command buffers: streams of engine "" on core 0')
         for engine, offset, data in _records(variant, stream.data):
             name = _identify(variant, engine, data, counts[engine]).name
-            layout = variant.layout(engine)
-            commands.append(Command(name, engine, layout, data, 0, counts[engine], number, offset))
+            commands.append(Command(name, engine, layouts[engine], data, 0, counts[engine], number, offset))
             counts[engine] += 1
             limits.check("the number of commands", len(commands), limits.COMMANDS)
     return commands
@@ -47,9 +47,20 @@ def assemble(variant: Variant, name: str, fields: Mapping[str, int]) -> Command:
     raise UnsupportedError(f"{variant.name} has no instruction {name}")
 
 
+def without_ids(command: Command) -> int:
+    """A command's bits, but for its ids and its layer number. A long model repeats these many times."""
+    return int.from_bytes(command.data, "little") & ~mask(command.layout, "id", "wait_id", "layer_id")
+
+
+@cache
+def mask(layout: Layout, *names: str) -> int:
+    """The bits of those of these fields that a layout has."""
+    return sum(field.insert(0, field.values[-1]) for field in filter(None, map(layout.find, names)))
+
+
 def _records(variant: Variant, data: bytes) -> Iterator[tuple[str, int, bytes]]:
     """The engine, the offset and the bytes of each descriptor."""
-    position = 0
+    position, sizes = 0, {engine: variant.layout(engine).size for engine in _ENGINE_IDS}
     while position < len(data):
         where = f"the record at byte {position} of the command buffer"
         if position + _HEADER.size > len(data):
@@ -72,18 +83,16 @@ def _records(variant: Variant, data: bytes) -> Iterator[tuple[str, int, bytes]]:
         engine = _ENGINES.get(engine_id & 15)
         if engine is None:
             raise CommandError(f"{where} is for engine {engine_id & 15}; the TIU is 0 and the TDMA is 2")
-        if size != variant.layout(engine).size:
-            raise CommandError(
-                f"{where} holds {size} bytes, but a {engine} command takes {variant.layout(engine).size}"
-            )
+        if size != sizes[engine]:
+            raise CommandError(f"{where} holds {size} bytes, but a {engine} command takes {sizes[engine]}")
         yield engine, start, bytes(data[start:position])
 
 
 def _identify(variant: Variant, engine: str, data: bytes, index: int) -> Instruction:
     bits = int.from_bytes(data, "little")
     patterns = _patterns(variant, engine)
-    for mask, value, instruction in patterns:
-        if bits & mask == value:
+    for opcode_bits, value, instruction in patterns:
+        if bits & opcode_bits == value:
             return instruction
     unknown = Command("", engine, variant.layout(engine), data)
     names = dict.fromkeys(name for *_, instruction in patterns for name in instruction.opcode)
@@ -96,13 +105,7 @@ def _patterns(variant: Variant, engine: str) -> list[tuple[int, int, Instruction
     """Each instruction's opcode, as a mask and a value for the bits of a whole descriptor."""
     layout = variant.layout(engine)
     return [
-        (
-            _bits(
-                layout, {name: layout.fields[layout.aliases[name]].values[-1] for name in instruction.opcode}
-            ),
-            _bits(layout, instruction.opcode),
-            instruction,
-        )
+        (mask(layout, *instruction.opcode), _bits(layout, instruction.opcode), instruction)
         for instruction in variant.instructions
         if instruction.engine == engine
     ]

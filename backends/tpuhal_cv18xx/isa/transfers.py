@@ -1,12 +1,15 @@
 """Where the two ends of a TDMA command lie."""
 
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 import attrs
 
 from tpuhal import CommandError
-from tpuhal.isa import Command
-from tpuhal_cv18xx.isa.instructions import GLOBAL, LOAD, STORE
+from tpuhal.isa import Command, Layout
+from tpuhal_cv18xx.isa.instructions import GLOBAL, LOAD, STORE, TDMA
+from tpuhal_cv18xx.isa.records import mask, without_ids
 
 Side = Literal["src", "dst"]
 
@@ -35,6 +38,19 @@ class End:
 def global_sides(command: Command) -> list[Side]:
     sides: list[Side] = ["dst"] if command.name.endswith(".fill") else ["src", "dst"]
     return [side for side in sides if command.get("direction") in _GLOBAL_DIRECTIONS[side]]
+
+
+def global_sizes(command: Command) -> Sequence[tuple[Side, int]]:
+    """Each global end and its span, which is 0 where data decides it."""
+    places = mask(command.layout, "src_addr", "src_base", "dst_addr", "dst_base")
+    return _global_sizes(command.name, command.layout, without_ids(command) & ~places)
+
+
+@lru_cache(maxsize=4096)  # Thousands of transfers have a few hundred shapes.
+def _global_sizes(name: str, layout: Layout, bits: int) -> Sequence[tuple[Side, int]]:
+    command = Command(name, TDMA, layout, bits.to_bytes(layout.size, "little"))
+    is_packed = name.endswith("compress")
+    return [(side, 0 if is_packed else end(command, side).span) for side in global_sides(command)]
 
 
 def end(command: Command, side: Side) -> End:

@@ -80,8 +80,10 @@ def _whole(tensor: Tensor, commands: Sequence[Command]) -> Piece:
 def _kind(commands: Sequence[Command], instruction_set: InstructionSet) -> str:
     """The instructions that it computes with, or else which way it moves data."""
     compute = dict.fromkeys(command.name for command in commands if command.engine == TIU)
+    if compute:
+        return "+".join(compute)
     ways = {use.writes for command in commands for use in instruction_set.addresses(command)}
-    return "+".join(compute) or (LOAD if ways == {False} else STORE if ways == {True} else "Copy")
+    return LOAD if ways == {False} else STORE if ways == {True} else "Copy"
 
 
 class _WeightNames:
@@ -113,17 +115,17 @@ def _follow_local_memory(
     for command in commands:
         own = subnet, label(command)
         if command.engine == TIU:
-            if not command["operand1_constant"] and (weight := loaded.get(command["operand1_addr"])):
+            if not command.get("operand1_constant") and (weight := loaded.get(command.get("operand1_addr"))):
                 by_weight[own] = _WEIGHT_SUFFIX.sub("", weight)
-            loaded.pop(command["result_addr"], None)
-            computed[command["result_addr"]] = own
+            loaded.pop(command.get("result_addr"), None)
+            computed[command.get("result_addr")] = own
         elif own in stored:
-            if (maker := computed.get(command["src_addr"])) and "store" in command.name:
+            if (maker := computed.get(command.get("src_addr"))) and "store" in command.name:
                 by_tensor.setdefault(maker, stored[own])
         elif "store" not in command.name:
-            computed.pop(command["dst_addr"], None)
+            computed.pop(command.get("dst_addr"), None)
             if command.name.startswith("local"):
-                computed[command["dst_addr"]] = own
-            loaded[command["dst_addr"]] = weight = weights.read_by(command)
+                computed[command.get("dst_addr")] = own
+            loaded[command.get("dst_addr")] = weight = weights.read_by(command)
             if weight:
                 by_weight[own] = f"load_{weight}"

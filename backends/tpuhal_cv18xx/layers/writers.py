@@ -37,7 +37,7 @@ class _Write:
 
 
 def label(command: Command) -> int:
-    return command.fields.get("layer_id", 0)
+    return command.get("layer_id")
 
 
 def find_writers(

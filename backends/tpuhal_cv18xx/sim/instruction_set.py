@@ -6,6 +6,7 @@ from tpuhal.isa import Command
 from tpuhal.sim import Core, Op, SimulatedInstructionSet
 from tpuhal_cv18xx.isa.chips import VARIANTS, Variant
 from tpuhal_cv18xx.isa.commands import Cv18xxInstructionSet
+from tpuhal_cv18xx.isa.records import without_ids
 from tpuhal_cv18xx.sim import arithmetic, pooling, products, transfers
 from tpuhal_cv18xx.sim.decoded_streams import DecodedStreams
 from tpuhal_cv18xx.sim.operation import Machine, Operation
@@ -26,7 +27,7 @@ class LoweredInstructionSet(Cv18xxInstructionSet, SimulatedInstructionSet):
         self._streams = DecodedStreams()
 
     def identity(self, command: Command) -> Hashable:
-        return command.layout.patch(command.data, {"id": 0, "wait_id": 0, "layer_id": 0})
+        return command.engine, without_ids(command)
 
     @property
     def keeps_plans(self) -> bool:

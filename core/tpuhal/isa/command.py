@@ -36,9 +36,12 @@ class Command:
 
     def get(self, field: str, default: int = 0) -> int:
         """One field, which spares decoding them all, or `default` if the command has no such field."""
-        if stored := self.layout.find(field):
-            return stored.extract(int.from_bytes(self.data, "little"))
-        return self.layout.implied.get(self.layout.aliases.get(field, field), default)
+        layout, bits = self.layout, int.from_bytes(self.data, "little")
+        if cut := layout._cuts.get(field):
+            return bits >> cut[0] & cut[1]
+        name = layout.aliases.get(field, field)
+        stored = layout.fields.get(name)
+        return stored.extract(bits) if stored else layout.implied.get(name, default)
 
     def __str__(self) -> str:
         core = f" on core {self.core}" if self.core else ""

@@ -62,12 +62,18 @@ class Layout:
     aliases: Mapping[str, str] = attrs.field(factory=dict)
 
     @cached_property
-    def _cuts(self) -> list[tuple[str, int, int, bool]]:
-        """Each field's name, first bit and mask, and whether it takes more than those to extract it."""
-        return [
-            (name, field.pieces[0][0], (1 << field.width) - 1, field.signed or len(field.pieces) > 1)
+    def _cuts(self) -> dict[str, tuple[int, int]]:
+        """The first bit and the mask of each field that takes no more to extract it, by name and by alias."""
+        plain = {
+            name: (field.pieces[0][0], (1 << field.width) - 1)
             for name, field in self.fields.items()
-        ]
+            if len(field.pieces) == 1 and not field.signed
+        }
+        return plain | {alias: plain[name] for alias, name in self.aliases.items() if name in plain}
+
+    @cached_property
+    def _all_cuts(self) -> list[tuple[str, int, int]]:
+        return [(name, *self._cuts.get(name, (0, 0))) for name in self.fields]
 
     @cached_property
     def _blank(self) -> bytes:
@@ -116,8 +122,8 @@ class Layout:
     def decode(self, data: bytes) -> dict[str, int]:
         bits = self._bits(data)
         values = {
-            name: self.fields[name].extract(bits) if is_special else bits >> start & mask
-            for name, start, mask, is_special in self._cuts
+            name: bits >> start & mask if mask else self.fields[name].extract(bits)
+            for name, start, mask in self._all_cuts
         }
         return {**self.implied, **values}
 

@@ -52,15 +52,21 @@ class SimulatedInstructionSet(InstructionSet):
 
     def describe(self, commands: Sequence[Command]) -> list[Step]:
         cores = make_cores(self.chip, _NoMemory())
-        lowered: dict[Hashable, list[Op]] = {}
+        known: dict[Hashable, Step] = {}
         steps = []
-        for step, context in zip(super().describe(commands), self.contexts(commands), strict=True):
-            command = step.command
+        all_waits, contexts = self.waits(commands), self.contexts(commands)
+        for command, waits, context in zip(commands, all_waits, contexts, strict=True):
             key = (self.identity(command), command.core, context)
-            with naming(command):
-                if key not in lowered:
-                    lowered[key] = list(self.lower(command, cores[self.chip.core(command.core)], context))
-            steps.append(describe(command, command.core, step.waits, lowered[key]))
+            if (first := known.get(key)) is None:
+                with naming(command):
+                    ops = list(self.lower(command, cores[self.chip.core(command.core)], context))
+                first = known[key] = describe(command, command.core, (), ops)
+            awaited = tuple([commands[other] for other in waits])
+            steps.append(
+                Step(
+                    command=command, core=first.core, waits=awaited, accesses=first.accesses, macs=first.macs
+                )
+            )
         return steps
 
 

@@ -72,7 +72,8 @@ class Map(Op):
 
     @property
     def macs(self) -> int:
-        return self.result.size * sum(fold.value for fold in _usual_folds(self.value) if _multiplies(fold))
+        folds = _usual_folds(self.nodes) if any(leaf.op == "term" for leaf in self.leaves) else ()
+        return self.result.size * sum(fold.value for fold in folds if _multiplies(fold))
 
     @property
     def cost(self) -> int:
@@ -117,10 +118,10 @@ class Host(Op):
         self.function()
 
 
-def _usual_folds(root: Expr) -> list[Expr]:
+def _usual_folds(ordered: Sequence[Expr]) -> list[Expr]:
     """The folds of an expression, but not their twins for the `rarely` chosen cases."""
-    usual = {root}
-    for node in reversed(nodes(root)):
+    usual = {ordered[-1]}
+    for node in reversed(ordered):
         if node in usual:
             usual.update(node.args[::2] if node.op == "select" and node.value == "rare" else node.args)
     return [node for node in usual if node.op == "fold"]

@@ -25,13 +25,23 @@ class LayerNaming(ABC):
         """The layers of the static subnets, whose commands `programs` holds. Some may be left out."""
 
 
-def stage_layers(stage: Stage, instruction_set: InstructionSet, locations: files.PathLike | None) -> Layers:
-    """Every layer of a stage, found without running it."""
-    programs = {
+def static_programs(stage: Stage, instruction_set: InstructionSet) -> _Programs:
+    """The commands of each static subnet."""
+    return {
         index: instruction_set.decode(subnet.program)
         for index, subnet in enumerate(stage.subnets)
         if isinstance(subnet, StaticSubnet)
     }
+
+
+def stage_layers(
+    stage: Stage,
+    instruction_set: InstructionSet,
+    locations: files.PathLike | None,
+    programs: _Programs | None = None,
+) -> Layers:
+    """Every layer of a stage, found without running it. `programs` spares decoding them again."""
+    programs = programs or static_programs(stage, instruction_set)
     layers = list(_host_layers(stage))
     if isinstance(instruction_set, LayerNaming):
         layers += instruction_set.name_layers(stage, programs)
