@@ -13,7 +13,7 @@ from tpuhal import InputError, UnsupportedError, files
 from tpuhal.formats import DynamicSubnet
 from tpuhal.hal import DeviceTensor, Observer, SubnetRun
 from tpuhal.numerics import Array
-from tpuhal_chat.layers import Attention, make_layer, padded
+from tpuhal_chat.layers import Attention, TokenMasks, make_layer, padded
 from tpuhal_chat.sampling import Sampling, draw
 from tpuhal_chat.transfers import read, run, widened
 
@@ -53,7 +53,8 @@ class LanguageModel:
         if model.file.devices > 1:
             raise UnsupportedError("chat runs a model on one device; compile it with --num_device 1")
         count = next(number for number in itertools.count() if f"block_{number}" not in self._nets)
-        self._layers = [make_layer(model, number) for number in range(count)]
+        masks = TokenMasks()
+        self._layers = [make_layer(model, number, masks) for number in range(count)]
         attention = [layer for layer in self._layers if isinstance(layer, Attention)]
         if not attention:
             raise UnsupportedError(

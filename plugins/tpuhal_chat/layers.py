@@ -1,7 +1,7 @@
 """A transformer's layers: each has a net that reads many tokens, a net that reads one, and their cache."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -20,6 +20,26 @@ def padded(values: Array, shape: Sequence[int], filler: float = 0) -> Array:
     whole = np.full(shape, filler, values.dtype)
     whole[tuple(map(slice, values.shape))] = values
     return whole
+
+
+class TokenMasks:
+    """The attention masks for reading one token. All layers share them, so each is written once a token.
+
+    They have buffers of their own, because a stage's may hold the state that the layer before has left.
+    """
+
+    def __init__(self) -> None:
+        self._masks: dict[Hashable, tuple[int, DeviceTensor]] = {}
+
+    def after(self, past: int, like: DeviceTensor) -> DeviceTensor:
+        """The mask that shows the first `past` slots and the last, which is the new token's."""
+        key = like.dtype, like.shape
+        shown, mask = self._masks.get(key) or (-1, DeviceTensor.allocate(like.buffer.memory, *key))
+        if shown != past:
+            values = np.zeros(like.shape, np.float32)
+            values[..., past:-1] = HIDDEN
+            self._masks[key] = past, write(mask, values)
+        return mask
 
 
 class Layer(ABC):
@@ -59,15 +79,13 @@ class Attention(Layer):
 
     INPUTS = ("states", "positions", "mask", "keys", "values")
 
-    def __init__(self, model: tpuhal.Model, number: int) -> None:
+    def __init__(self, model: tpuhal.Model, number: int, masks: TokenMasks) -> None:
         super().__init__(model, number, slice(3, 5))
         resuming = f"block_kv_{number}"
         self._resuming = resuming if any(net.name == resuming for net in model.nets) else self.many
         self.context = self.cache[0].shape[1]
         self.position_axes = self.own[0].inputs[1].shape[0]
-        # The stages' own buffers may hold the state that the layer before has left.
-        mask = self.own[self.largest].inputs[2]
-        self._mask = DeviceTensor.allocate(mask.buffer.memory, mask.dtype, mask.shape)
+        self._masks = masks
         # Stages for shorter contexts are quicker. They serve if they find the cache where it already is.
         self._stages = sorted(
             (own.inputs[3].shape[1], number)
@@ -110,12 +128,13 @@ class Attention(Layer):
     def read_one(self, state: Array | DeviceTensor, position: Array, past: int) -> DeviceTensor:
         length, number = next(stage for stage in self._stages if past < stage[0])
         own = self.own[number]
-        mask = np.zeros(own.inputs[2].shape, np.float32)
-        mask[..., past:length] = HIDDEN  # The last slot is the new token's.
+        mask = self._masks.after(past, own.inputs[2])
         state = state if isinstance(state, DeviceTensor) else write(own.inputs[0], state)
         history = (_first_rows(tensor, length) for tensor in self.cache)
-        inputs = [state, position, write(self._mask, mask), *history]
-        self.model.launch(inputs, net=self.one, outputs=[own.outputs[0], *(t[0][past] for t in self.cache)])
+        inputs = [state, position, mask, *history]
+        self.model.launch(
+            inputs, net=self.one, outputs=[own.outputs[0], *(_row(t, past) for t in self.cache)]
+        )
         return own.outputs[0]
 
     def _prefill(self, past: int) -> tuple[str, Stage]:
@@ -152,7 +171,7 @@ class LinearAttention(Layer):
         return own.outputs[0]
 
 
-def make_layer(model: tpuhal.Model, number: int) -> Layer:
+def make_layer(model: tpuhal.Model, number: int, masks: TokenMasks) -> Layer:
     """The layer that the inputs and outputs of its nets call for."""
     one, many = (model.stages(f"{name}_{number}")[0] for name in ("block_cache", "block"))
     if one.inputs[0].shape[:2] == (1, 1):
@@ -161,7 +180,7 @@ def make_layer(model: tpuhal.Model, number: int) -> Layer:
             and _is_cache_of(one)
             and len(many.inputs) in range(2, 6)
         ):
-            return Attention(model, number)
+            return Attention(model, number, masks)
         if (len(one.inputs), len(one.outputs)) == (3, 2) and one.inputs[2].name.startswith("recurrent"):
             return LinearAttention(model, number)
     found = ", ".join(f"{tensor.name!r} {list(tensor.shape)}" for tensor in one.inputs)
@@ -185,4 +204,11 @@ def _takes_history(stage: Stage) -> bool:
 
 
 def _first_rows(cache: DeviceTensor, count: int) -> DeviceTensor:
-    return cache.reshape((1, count, *cache.shape[2:]))
+    return cache if count == cache.shape[1] else cache.reshape((1, count, *cache.shape[2:]))
+
+
+def _row(cache: DeviceTensor, number: int) -> DeviceTensor:
+    size = cache.nbytes // cache.shape[1]
+    return DeviceTensor(
+        cache.buffer[number * size : (number + 1) * size], cache.dtype, (1, 1, *cache.shape[2:])
+    )

@@ -12,6 +12,8 @@ from tpuhal.numerics import Array
 
 Bytes = bytes | bytearray | memoryview | Array
 
+_BOUNDS = (int, np.integer, type(None))
+
 
 @attrs.frozen
 class Buffer:
@@ -27,10 +29,12 @@ class Buffer:
 
     def __getitem__(self, part: slice) -> "Buffer":
         plain = isinstance(part, slice) and part.step in (None, 1)
-        if not plain or not all(bound is None or _is_integer(bound) for bound in (part.start, part.stop)):
+        if not (plain and isinstance(part.start, _BOUNDS) and isinstance(part.stop, _BOUNDS)):
             raise InputError(f"a buffer is cut by a plain slice such as [16:32], not by {part!r}")
         start = int(part.start or 0)
         stop = self.size if part.stop is None else int(part.stop)
+        if not start and stop == self.size:
+            return self
         if not 0 <= start <= stop <= self.size:
             raise InputError(f"bytes {start:,} to {stop:,} lie outside a buffer of {self.size:,}")
         return Buffer(self.memory, self.address + start, stop - start, self._allocation)

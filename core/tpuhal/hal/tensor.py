@@ -56,6 +56,8 @@ class DeviceTensor:
 
     @property
     def nbytes(self) -> int:
+        if self.interleave == 1:  # Every launch asks dozens of times.
+            return (math.prod(self.shape) * self.dtype.bits + 7) // 8
         return self.size_of(self.dtype, self.shape, interleave=self.interleave)
 
     @property

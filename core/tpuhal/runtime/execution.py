@@ -114,18 +114,15 @@ def _out_of_harms_way(sources: Sequence[Value], targets: Sequence[DeviceTensor |
 
     That happens when callers pass stages' own buffers, since those lie in one pool.
     """
-    if not any(isinstance(source, DeviceTensor) for source in sources[1:]):
-        return list(sources)
-    places = [None if target is None else _bytes_of(target) for target in targets[:-1]]
-
-    def is_in_the_way(source: DeviceTensor, position: int) -> bool:
-        own = _bytes_of(source)
-        return any(place is not None and overlap(own, place) for place in places[:position])
-
-    return [
-        source.numpy() if isinstance(source, DeviceTensor) and is_in_the_way(source, position) else source
-        for position, source in enumerate(sources)
-    ]
+    values, overwritten = list(sources), list[Buffer]()
+    for position, (source, target) in enumerate(zip(sources, targets, strict=True)):
+        if isinstance(source, DeviceTensor) and overwritten:
+            own = _bytes_of(source)
+            if any(overlap(own, place) for place in overwritten):
+                values[position] = source.numpy()
+        if target is not None and target is not values[position]:
+            overwritten.append(_bytes_of(target))
+    return values
 
 
 def store(module: KernelModule, place: DeviceTensor, value: Value) -> None:
@@ -147,7 +144,9 @@ def deliver(module: KernelModule, results: Sequence[DeviceTensor], request: Laun
     for result, destination in zip(results, request.destinations, strict=True):
         if destination is None and request.allocate:
             destination = request.allocate(module.device.memory, result)
-        targets.append(None if destination is None else destination.reshape(result.shape))
+        if destination is not None and destination.shape != result.shape:
+            destination = destination.reshape(result.shape)
+        targets.append(destination)
     delivered: list[Value] = []
     for value, target in zip(_out_of_harms_way(results, targets), targets, strict=True):
         if target is None:

@@ -7,7 +7,20 @@ import tpuhal
 from tpuhal.builder import Builder
 from tpuhal.hal import AddressMap, Binding, HostMemory
 from tpuhal.numerics import DType
-from tpuhal.sim import Convolve, GroupedSum, Host, Map, TruncatingSum, Window, load, matmul, scalar, to_float
+from tpuhal.sim import (
+    Convolve,
+    GroupedSum,
+    Host,
+    Map,
+    TruncatingSum,
+    Window,
+    load,
+    matmul,
+    rules,
+    scalar,
+    to_float,
+)
+from tpuhal.sim.expr import clamp
 from tpuhal.sim.memories import LocalMemory, global_view
 from tpuhal.sim.native import chaining
 from tpuhal.sim.replay import Executor, LoweredCommand, Replay
@@ -75,6 +88,29 @@ def test_weights_are_dequantised_as_they_are_multiplied(rule, chains, columns):
         Map(weights.raw, 0),
     ]
     assert m.run_both_ways(ops) == (chains or {1: [0]})
+
+
+@pytest.mark.parametrize(("source", "chains"), [(0, {1: [0]}), (1, {})])
+def test_nibbles_are_unpacked_in_one_pass_unless_in_place(source, chains):
+    m = Memories()
+    packed, pairs = load(m.slot(source, DType.U8)), m.slot(1).astype(DType.I8)
+    ops = [Map(pairs[:, :, :, :, 0], (packed & 15) - 8), Map(pairs[:, :, :, :, 1], packed >> 4)]
+    assert m.run_both_ways(ops) == chains
+
+
+@pytest.mark.parametrize(("most", "is_exact"), [(256, True), (257, False)])
+def test_a_cast_that_changes_no_value_is_dropped(most, is_exact):
+    m = Memories()
+    ops = [
+        Map(m.slot(0), clamp(load(m.far()), -most, most)),
+        Map(m.slot(1, DType.BF16), to_float(load(m.slot(0)))),
+        Map(m.slot(2, DType.F32), rules.flush(load(m.slot(1, DType.BF16))) * 0.3),
+        Map(m.slot(0), 0),
+        Map(m.slot(1), 0),
+    ]
+    assert m.run_both_ways(ops) == {2: [1, 0]}
+    steps = {node.op for node in chaining.chained(ops[2], ops[1::-1]).nodes}
+    assert steps.isdisjoint({"shr", "select"}) == is_exact
 
 
 def test_sums_are_requantised_as_they_are_finished():

@@ -10,6 +10,7 @@ from tpuhal.sim import Convolve, Map, Window, block_code, copy, expr, host_view,
 from tpuhal.sim.expr import load, scalar, select
 from tpuhal.sim.memories import LocalMemory, ScratchArena
 from tpuhal.sim.native import block_kernel, compiler, plan, self_check, sum_forms, target, winograd
+from tpuhal.sim.native.dot_kernel import DotKernel
 from tpuhal.sim.native.planner import Planner
 from tpuhal.sim.native.product_kernel import ProductKernel
 from tpuhal.sim.replay import redo_sums
@@ -460,3 +461,31 @@ def test_decompressing_bytes(planner, spread, monkeypatch):
                 block_code.decompress(stream, elements.size, coding)
         else:
             np.testing.assert_equal(got, block_code.decompress(stream, elements.size, coding))
+
+
+@pytest.mark.parametrize("stored", [DType.U8, I8, DType.I16, F16, DType.F32], ids=str)
+@pytest.mark.parametrize(("group", "scaled_run"), [(32, 64), (16, 192), (32, 8)])
+def test_a_vector_times_weights_that_are_computed_on_the_way(planner, stored, group, scaled_run):
+    rng, rows, terms = np.random.default_rng(group), 21, 192
+    raw = load(host_view(values(rng, stored, (rows, terms))))
+    scales = host_view(values(rng, BF16, (rows, terms // scaled_run)))
+    scales = scales.take(1, np.arange(terms) // scaled_run)
+    weights = (raw if stored.is_float else expr.to_float(raw - scalar(3))) * load(scales)
+    vector, result = rng.standard_normal((terms, 1)).astype(BF16.numpy), np.zeros((rows, 1), np.float32)
+    weights, rule = (
+        rules.round_float(select(rules.is_nan(weights), 0.5, weights), BF16),
+        GroupedSum(group=group),
+    )
+    product = matmul(host_view(result), weights, load(host_view(vector)), terms, rule=rule)
+    assert any(isinstance(call.kernel, DotKernel) for task in planner.tasks(product) for call in task.calls)
+    assert_same(planner, [product], result)
+
+
+@pytest.mark.parametrize("spread", [0, 30, 120])
+def test_a_vector_flushes_subnormal_weights_however_large_its_factors(planner, spread):
+    rng, result = np.random.default_rng(spread), np.zeros((160, 1), np.float32)
+    sizes = np.linspace(-135, -85, 160).round()[:, None] - rng.integers(0, 30, (160, 64))
+    weights = (rng.standard_normal(sizes.shape) * 2.0**sizes).astype(BF16.numpy)
+    vector = (rng.standard_normal((64, 1)) * 2.0 ** rng.integers(0, spread + 1, (64, 1))).astype(BF16.numpy)
+    operands = load(host_view(weights)), load(host_view(vector))
+    assert_same(planner, [matmul(host_view(result), *operands, 64, rule=GroupedSum())], result)

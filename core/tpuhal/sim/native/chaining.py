@@ -1,7 +1,7 @@
 """Computes a micro-op inside the one that reads its result, so that the result is never stored.
 
 Only a result in local memory that is overwritten before the program ends is left out. So every byte of every
-memory ends as it would have.
+memory ends as it would have. Two micro-ops that store alternate bytes become one too.
 """
 
 import math
@@ -13,11 +13,12 @@ import attrs
 import numpy as np
 
 from tpuhal.errors import CommandError
-from tpuhal.numerics import Array
+from tpuhal.numerics import Array, DType
 from tpuhal.sim.axis import stepped
 from tpuhal.sim.convolve import Convolve
 from tpuhal.sim.expr import Expr, aligned, nodes, rearranged, wrap
 from tpuhal.sim.native.map_plan import reads_what_it_writes, row_length
+from tpuhal.sim.native.round_trips import without_round_trips
 from tpuhal.sim.ops import Map, Op
 from tpuhal.sim.sums import GroupedSum, IntegerSum
 from tpuhal.sim.view import Block, Shape, View, is_one_to_one
@@ -41,6 +42,7 @@ def find_chains(ops: Sequence[Op]) -> dict[int, list[int]]:
             dead.add(op.result)
         while link := _next_link(op, [earlier for _, earlier in remaining[-_FARTHEST:]], dead):
             distance, op = link
+            dead.add(op.writes[0])
             chains.setdefault(number, []).append(remaining.pop(-distance)[0])
         for view in op.reads:
             dead.discard(view)
@@ -60,13 +62,14 @@ def _next_link(reader: Op, earlier: Sequence[Op], dead: "_DeadBytes") -> tuple[i
     if not _takes_others(reader):
         return None
     for distance, writer in enumerate(reversed(earlier), 1):
-        if not (_meet(writer.writes, reader.reads) and _can_move(writer)):
+        fills_gaps = _fills_gaps(reader, writer)
+        if not ((fills_gaps or _meet(writer.writes, reader.reads)) and _can_move(writer)):
             continue
         between = earlier[len(earlier) - distance + 1 :]
         touched = [*writer.writes, *writer.reads]
         if any(_meet(op.writes, touched) or _meet(op.reads, writer.writes) for op in between):
             continue
-        if dead.holds(writer.result) and (joined := _joined(reader, writer)):
+        if (fills_gaps or dead.holds(writer.result)) and (joined := _joined(reader, writer)):
             return distance, joined
     return None
 
@@ -105,6 +108,8 @@ def _takes_others(op: Op) -> bool:
 def _joined(reader: Op, writer: Op) -> Op | None:
     """None unless the reader reads the writer's result only element by element, and runs no slower for it."""
     match reader, writer:
+        case Map(), Map() if _fills_gaps(reader, writer):
+            return _interleaved(writer, reader)
         case Map(), Map():
             value = _computed_within(reader.value, reader.result.shape, reader, writer)
             if value is None:
@@ -118,6 +123,24 @@ def _joined(reader: Op, writer: Op) -> Op | None:
         case Map(), Convolve() if reader.result.shape == writer.result.shape:
             return _finished_by(reader, writer)
     return None
+
+
+def _fills_gaps(second: Op, first: Op) -> bool:
+    """Whether one Map stores the even bytes of some rows, and the next the odd ones, as unpacking does."""
+    if not (isinstance(first, Map) and isinstance(second, Map)):
+        return False
+    even, odd = first.result, second.result
+    is_alike = even.dtype.itemsize == 1 and even.block is odd.block
+    return is_alike and odd.coincides(even.with_axes(even.axes, 1))
+
+
+def _interleaved(even: Map, odd: Map) -> Map | None:
+    low, high = even.result, odd.result
+    in_lane = low.in_lane and high.in_lane and (low.in_lane[0], high.in_lane[1])
+    pairs = View(low.block, low.offset, DType.I16, low.axes, in_lane)
+    if _meet([pairs], [*even.reads, *odd.reads]) or not is_one_to_one(pairs.axes, 2):
+        return None
+    return Map(pairs, even.value & 0xFF | odd.value << 8)
 
 
 def _computed_within(value: Expr, shape: Shape, reader: Op, writer: Map) -> Expr | None:
@@ -181,7 +204,7 @@ def _replaced(root: Expr, loads: Sequence[Expr], stored: Expr) -> Expr:
         if node not in new:
             args = tuple(new[arg] for arg in node.args)
             new[node] = Expr(node.op, node.kind, args, (node.low, node.high), node.value)
-    return new[root]
+    return without_round_trips(new[root])
 
 
 class _DeadBytes:

@@ -34,8 +34,8 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
         return []
     form, m = _form_of(op, target), op.result.shape[1]
     run, offset = (form.run, form.offset) if isinstance(form, Integers) else (1, 0)
-    if isinstance(form, Grouped) and (matrix := dot_kernel.matrix_of(op, form, target)):
-        return dot_kernel.plan_dot(op, form, *matrix, target, kernel_scratch, threads)
+    if isinstance(form, Grouped) and dot_kernel.suits(op, form, target):
+        return dot_kernel.plan_dot(op, form, target, kernel_scratch, threads)
     # Sums that may have to be redone from their sources are stored only when all is well.
     by_channels = not form.gives_up and _finishes_by_rows(op)
     if by_channels and run == 2 and winograd.suits(op):

@@ -1,181 +1,247 @@
-"""The kernel of a matrix times one vector under `GroupedSum`. It reads a stored matrix where it lies.
+"""The kernel of a matrix times one vector under `GroupedSum`. It computes each weight as it needs it.
 
-Its vectors run along the terms. A tile is one group of as many rows as a vector has lanes, so that the rows'
-largest products, and then their sums, can be reduced together.
+Its vectors run across the rows, so that a group's largest product and its sum need no reduction. It reads a
+line of each row at a time, and transposes those lines in registers.
+
+The weights' expression needs subnormals, so the processor does not flush them. Nor does the kernel where a
+group's largest product is so large that a subnormal weight or product is cut to zero anyway.
 """
 
+import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
+import attrs
 import numpy as np
 
 from tpuhal.numerics import DType
 from tpuhal.sim.convolve import Convolve
-from tpuhal.sim.expr import Expr, aligned, rearranged
-from tpuhal.sim.native.code import Function, Value, constant
-from tpuhal.sim.native.float_steps import FloatSteps, in_float_mode
-from tpuhal.sim.native.grouped_form import Grouped, magnitude
-from tpuhal.sim.native.map_plan import item_calls, plan_map
-from tpuhal.sim.native.primitives import widened
+from tpuhal.sim.expr import Expr, aligned, bits, load, nodes, rearranged
+from tpuhal.sim.native.code import Function, Value, constant, module
+from tpuhal.sim.native.float_steps import FloatSteps
+from tpuhal.sim.native.grouped_form import Grouped, add_truncated, magnitude
+from tpuhal.sim.native.map_kernel import OperandForm, Spacing
+from tpuhal.sim.native.map_plan import described, item_calls, plan_map
+from tpuhal.sim.native.primitives import Node, apply, constant_of, scalar_of
 from tpuhal.sim.native.target import Target
-from tpuhal.sim.native.tasks import Call, KernelScratch, Task, place, read_place, table_pointer
+from tpuhal.sim.native.tasks import (
+    Call,
+    KernelScratch,
+    Pointer,
+    Task,
+    kernel_function,
+    place,
+    read_place,
+    table_pointer,
+)
 from tpuhal.sim.ops import Map
+from tpuhal.sim.rules import SMALLEST_NORMAL, flush
 from tpuhal.sim.view import View
 
-_MACS_PER_LANE_NANOSECOND = 1.2
-_BLOCK_LANES = 4
+_MACS_PER_LANE_NANOSECOND = 0.6
+_WORD_BYTES = 4
+_OWN_WORDS, _OPERAND_WORDS = 3, 5
 
 
-def matrix_of(op: Convolve, form: Grouped, target: Target) -> tuple[Expr, DType] | None:
-    """The weights' bits as [row, term], with their type, if this kernel can take the product."""
+def suits(op: Convolve, form: Grouped, target: Target) -> bool:
     window, group = op.window, form.rule.group
-    if op.result.size != op.result.shape[1] or (*window.size, *window.kernel, *window.before) != (1,) * 4 + (
-        0,
-        0,
-    ):
-        return None
-    if op.channels % group or group % (2 * target.lanes) or min(op.block, op.channels) % group:
-        return None
-    x, dtype = op.weights.args[0] if op.weights.args else op.weights, DType.F16
-    if op.weights.op == "from_bits" and x.op == "shl" and x.args[1].low == x.args[1].high == 16:
-        x, dtype = x.args[0], DType.BF16
-    elif op.weights.op != "widen":
-        return None
-    return rearranged(x, op.weight_shape, lambda view: view[:, :, 0, 0]), dtype
+    is_vector = op.result.size == op.result.shape[1] and not any(window.before)
+    if not is_vector or math.prod((*window.size, *window.kernel)) != 1 or group % _WORD_BYTES:
+        return False
+    return not op.channels % math.lcm(group, target.lanes) and not min(op.block, op.channels) % group
 
 
-def plan_dot(
-    op: Convolve,
-    form: Grouped,
-    weights: Expr,
-    dtype: DType,
-    target: Target,
-    scratch: KernelScratch,
-    threads: int,
-) -> list[Task]:
+def plan_dot(op: Convolve, form: Grouped, target: Target, scratch: KernelScratch, threads: int) -> list[Task]:
     rows, terms, lanes = op.result.size, op.channels, target.lanes
     tiles = -(-rows // lanes)
     vector, totals = scratch.shared((terms,), DType.F32), scratch.shared((tiles * lanes,), DType.F32)
     sums = totals[None, :rows, None, None]
-    image = form.operand(op.image, target)
+    start: Expr | float = flush(op.initial[0]) if op.initial else 0.0
+    stages = Map(vector[None, :, None, None], flush(op.image)), Map(sums, start)
 
-    def by_parity(view: View) -> View:
-        """A word of bf16s is split into its halves, so the vector's even terms go before its odd ones."""
-        pairs = view[0, :, 0, 0].split(0, 2 * lanes).split(1, 2)
-        return pairs.transpose(0, 2, 1)
+    weights = rearranged(op.weights, op.weight_shape, lambda view: view[:, :, 0, 0])
+    chunk, calls = -(-tiles // (4 * threads)) * lanes, []
+    if not _stretch(weights, (rows, terms), form, target):
+        chunk, staged = lanes, scratch.private((rows, terms), DType.F32, lanes, threads)
+        calls, weights = item_calls(Map(staged, bits(weights)), target, 0), load(staged)
+    stretch = _stretch(weights, (rows, terms), form, target)
 
-    if dtype is DType.BF16:
-        staged = Map(vector.split(0, lanes).split(0, 2), rearranged(image, (1, terms, 1, 1), by_parity))
-    else:
-        staged = Map(vector[None, :, None, None], image)
-    start: Expr | float = form.start(op.initial[0], target) if op.initial else 0.0
-    cost = int(rows * terms / lanes / _MACS_PER_LANE_NANOSECOND)
-    matrix: View | None = aligned(weights, (rows, terms)) if weights.op == "load" else None
-    if matrix and matrix.dtype.itemsize == matrix.axes[1].step == 2:
-        chunk, calls = -(-tiles // (4 * threads)) * lanes, []
-    else:
-        chunk, cost = lanes, 2 * cost
-        matrix = scratch.private((rows, terms), DType.I16, chunk, threads)
-        calls = item_calls(Map(matrix, weights), target, 0)
+    arguments: list[int | Pointer] = [place(vector)[0], place(totals)[0], terms // stretch]
+    operands = []
     # A tile past the last row repeats that row.
-    offsets = matrix.axes[0].offsets[np.minimum(np.arange(tiles * lanes), rows - 1)]
-    arguments = [*place(matrix), place(vector)[0], place(totals)[0], table_pointer(offsets), terms]
-    calls.append(Call(DotKernel(form, dtype is DType.BF16), arguments))
-    before = [
-        task for stage in (staged, Map(sums, start)) for task in plan_map(stage, target, scratch, threads)
-    ]
-    product = Task(calls, rows, chunk, cost)
+    row_numbers = np.minimum(np.arange(tiles * lanes), rows - 1)
+    for view in _operands(weights, (rows, terms)):
+        offsets = view.axes[0].offsets[row_numbers], view.axes[1].offsets[::stretch].copy()
+        arguments += [*place(view), *map(table_pointer, offsets)]
+        operands.append(OperandForm(view.dtype.bits, view.dtype.is_signed, _spacing(view, stretch)))
+    expression, numbers = described(nodes(weights))
+    calls.append(Call(DotKernel(form, expression, tuple(operands), stretch), [*arguments, *numbers]))
+
+    before = [task for stage in stages for task in plan_map(stage, target, scratch, threads)]
+    product = Task(calls, rows, chunk, int(rows * terms / lanes / _MACS_PER_LANE_NANOSECOND))
     return [*before, product, *plan_map(op.finishing(sums), target, scratch, threads)]
 
 
+def _operands(weights: Expr, shape: tuple[int, int]) -> list[View]:
+    return [aligned(node, shape) for node in nodes(weights) if node.op == "load"]
+
+
+def _stretch(weights: Expr, shape: tuple[int, int], form: Grouped, target: Target) -> int:
+    """The terms that the kernel reads at a time, or 0 if it cannot read these weights where they lie."""
+    if any(node.op in ("lookup", "fold") for node in nodes(weights)):
+        return 0
+    views = _operands(weights, shape)
+    lines = (target.lanes * _WORD_BYTES // view.dtype.itemsize for view in views if view.axes[1].at(1))
+    stretch = math.lcm(form.rule.group, *lines)
+    fits = not shape[1] % stretch and all(_spacing(view, stretch) != "table" for view in views)
+    return stretch if fits else 0
+
+
+def _spacing(view: View, stretch: int) -> Spacing:
+    steps = np.diff(view.axes[1].offsets.reshape(-1, stretch))
+    return "same" if not steps.any() else "dense" if (steps == view.dtype.itemsize).all() else "table"
+
+
 class DotKernel(NamedTuple):
-    """It takes the matrix's place, the vector, the totals, each row's offset, and the number of terms."""
+    """The weights are an expression of `operands`, each "dense" or the "same" within a `stretch` of terms.
+
+    It takes the vector, the totals and the number of stretches; each operand's place, and its offsets for
+    the rows and for the stretches; and then the expression's scalars.
+    """
 
     form: Grouped
-    is_bf16: bool
+    nodes: tuple[Node, ...]
+    operands: tuple[OperandForm, ...]
+    stretch: int
 
     def source(self, name: str, target: Target) -> str:
-        return in_float_mode(name, target, lambda f: self._write(FloatSteps(f, target)))
+        f = kernel_function(name)
+        _DotWriter(FloatSteps(f, attrs.evolve(target, flush_mode=False)), self).write()
+        return module(f)
 
-    def _write(self, steps: FloatSteps) -> None:
-        f, lanes, group = steps.f, steps.target.lanes, self.form.rule.group
+
+class _DotWriter:
+    def __init__(self, steps: FloatSteps, kernel: DotKernel) -> None:
+        self.steps, self.kernel, self.f, self.lanes = steps, kernel, steps.f, steps.target.lanes
+        f, arguments = self.f, self.f.parameters[0]
+        loads = [i for i, node in enumerate(kernel.nodes) if node.op == "load"]
+        self.operands = dict(zip(loads, kernel.operands, strict=True))
+        self.words = {node: _OWN_WORDS + _OPERAND_WORDS * slot for slot, node in enumerate(loads)}
+        self.columns = {node: f.stack("i32", self.lanes, kernel.stretch) for node in loads}
+        self.products = f.stack("float", self.lanes, kernel.form.rule.group)
+        scalars = (i for i, node in enumerate(kernel.nodes) if node.op == "scalar")
+        self.numbers = {
+            i: f.splat(scalar_of(f, kernel.nodes[i], f.word(arguments, word)), self.lanes)
+            for word, i in enumerate(scalars, _OWN_WORDS + _OPERAND_WORDS * len(loads))
+        } | {i: constant_of(node, self.lanes) for i, node in enumerate(kernel.nodes) if node.op == "constant"}
+
+    def write(self) -> None:
+        f, lanes, stretch = self.f, self.lanes, self.kernel.stretch
         arguments, begin, end, _ = f.parameters
-        matrix, (vector, totals, offsets) = read_place(f, 0), (f.word(arguments, i, "ptr") for i in (3, 4, 5))
-        terms, store = f.word(arguments, 6), f.stack("float", lanes, group)
-        turned, scales = f.stack("float", lanes, group), f.stack("float", lanes)
-        places = [
-            [f.at(store, row * group + i, "float") for i in range(0, group, lanes)] for row in range(lanes)
-        ]
-
-        with f.loop(begin, end, lanes) as first:
-            rows = [f.at(matrix, f.word(offsets, f.op("add", first, i))) for i in range(lanes)]
-            total = f.variable(f.load(f.at(totals, first, "float"), "float", lanes))
-            with f.loop(0, terms, group) as term:
-                part = f.at(vector, term, "float")
-                factors = [f.load(f.at(part, i, "float"), "float", lanes) for i in range(0, group, lanes)]
-                tops = []
-                for row, own in zip(rows, places, strict=True):
-                    weights = self._weights(steps, f.at(row, term, "i16"))
-                    products = list(map(steps.multiply, weights, factors))
-                    for where, product in zip(own, products, strict=True):
-                        f.store(where, product)
-                    tops.append(
-                        _folded(lambda a, b: f.intrinsic("smax", a, b), [magnitude(f, p) for p in products])
-                    )
-                largest = _across(f, lambda a, b: f.intrinsic("smax", a, b), tops)
-                unusual = self.form.any_unusual(f, [largest])
-                with f.when(unusual, rare=True):
-                    with f.loop(0, lanes) as lane, f.loop(0, group) as index:
-                        one = f.load(
-                            f.at(store, f.op("add", f.op("mul", lane, group), index), "float"), "float"
-                        )
-                        f.store(f.at(turned, f.op("add", f.op("mul", index, lanes), lane), "float"), one)
-                    total.set(
-                        self.form.add_unusual(steps, total.get(), turned, lanes, constant("i64", group))
-                    )
-                with f.when(f.op("xor", unusual, -1)):
-                    scale = self.form.scale(f, largest)
-                    f.store(scales, scale)
-                    wholes = [
-                        self._whole(f, own, f.at(scales, i, "float"), lanes) for i, own in enumerate(places)
-                    ]
-                    whole = _across(f, lambda a, b: f.op("add", a, b), wholes)
-                    total.set(steps.add(total.get(), self.form.unscaled(f, whole, scale)))
-            f.store(f.at(totals, first, "float"), total.get())
+        vector, totals = (f.word(arguments, i, "ptr") for i in (0, 1))
+        least = self._least_unflushed(vector, f.op("mul", f.word(arguments, 2), stretch))
+        with f.loop(begin, end, lanes) as row:
+            total = f.variable(f.load(f.at(totals, row, "float"), "float", lanes))
+            with f.loop(0, f.word(arguments, 2)) as number:
+                steady = self._evaluated(self.numbers | self._read(row, number))
+                factors = f.at(vector, f.op("mul", number, stretch), "float")
+                with f.loop(0, stretch, self.kernel.form.rule.group) as first:
+                    multiply = partial(self._multiply, first, factors, steady)
+                    total.set(self._add_group(total.get(), multiply, least))
+            f.store(f.at(totals, row, "float"), total.get())
         f.leave(constant("i32", 0))
 
-    def _weights(self, steps: FloatSteps, row: Value) -> list[Value]:
-        f, lanes, weights = steps.f, steps.target.lanes, []
-        for start in range(0, self.form.rule.group, lanes * (1 + self.is_bf16)):
-            if self.is_bf16:
-                words = f.load(f.at(row, start, "i16"), "i32", lanes)
-                halves = f.op("shl", words, 16), f.op("and", words, -0x10000)
-                weights += [steps.flushed(f.cast("bitcast", half, "float")) for half in halves]
-            else:
-                weights.append(widened(f, f.load(f.at(row, start, "i16"), "i16", lanes), steps.target))
-        return weights
+    def _least_unflushed(self, vector: Value, terms: Value) -> Value:
+        """The bits of a product beside which any subnormal weight's product is cut to zero."""
+        f, lanes = self.f, self.lanes
+        top = f.variable(constant("i32", 0, lanes))
+        with f.loop(0, terms, lanes) as term:
+            size = magnitude(f, f.load(f.at(vector, term, "float"), "float", lanes))
+            top.set(f.intrinsic("smax", top.get(), size))
+        most = f.call(f"@llvm.vector.reduce.smax.{top.get().suffix}", "i32", 1, top.get())
+        margin = SMALLEST_NORMAL * 2.0 ** (self.kernel.form.rule.digits + 1)
+        return f.splat(magnitude(f, f.op("fmul", f.cast("bitcast", most, "float"), margin)), lanes)
 
-    def _whole(self, f: Function, products: Sequence[Value], scale: Value, lanes: int) -> Value:
-        factor = f.splat(f.load(scale, "float"), lanes)
-        parts = [f.cast("fptosi", f.op("fmul", f.load(p, "float", lanes), factor), "i32") for p in products]
-        return _folded(lambda a, b: f.op("add", a, b), parts)
+    def _read(self, row: Value, stretch: Value) -> dict[int, Value]:
+        """Transpose a stretch of each dense operand into its columns, and return the other operands."""
+        f, lanes, steady = self.f, self.lanes, {}
+        for node, operand in self.operands.items():
+            rows, stretches = (f.word(f.parameters[0], self.words[node] + i, "ptr") for i in (3, 4))
+            start = f.at(read_place(f, self.words[node]), f.word(stretches, stretch))
+            lines = [f.at(start, f.word(f.at(rows, row, "i64"), i)) for i in range(lanes)]
+            if operand.spacing == "same":
+                elements = f.gathered([f.load(line, f"i{operand.bits}") for line in lines])
+                steady[node] = f.resize(elements, self.kernel.nodes[node].element, signed=operand.signed)
+                continue
+            with f.loop(0, self.kernel.stretch * operand.bits // 32, lanes) as word:
+                columns = _transposed(f, [f.load(f.at(line, word, "i32"), "i32", lanes) for line in lines])
+                for i, column in enumerate(columns):
+                    f.store(self._vector(self.columns[node], f.op("add", word, i)), column)
+        return steady
+
+    def _multiply(self, first: Value, factors: Value, steady: dict[int, Value], flushing: bool) -> Value:
+        """Store a group's products, and return the bits of the largest."""
+        f, lanes = self.f, self.lanes
+        largest = f.variable(constant("i32", 0, lanes))
+        with f.loop(0, self.kernel.form.rule.group, _WORD_BYTES) as index:
+            term = f.op("add", first, index)
+            for i in range(_WORD_BYTES):
+                dense = {node: self._element(node, term, i) for node in self.operands if node not in steady}
+                weight = self._evaluated(steady | dense)[len(self.kernel.nodes) - 1]
+                factor = f.splat(f.load(f.at(factors, f.op("add", term, i), "float"), "float"), lanes)
+                if flushing:
+                    product = self.steps.multiply(self.steps.flushed(weight), factor)
+                else:
+                    product = f.op("fmul", weight, factor)
+                f.store(self._vector(self.products, f.op("add", index, i)), product)
+                largest.set(f.intrinsic("smax", largest.get(), magnitude(f, product)))
+        return largest.get()
+
+    def _add_group(self, before: Value, multiply: Callable[[bool], Value], least: Value) -> Value:
+        f, form, lanes = self.f, self.kernel.form, self.lanes
+        total, largest = f.variable(before), multiply(False)
+        small = f.any(f.compare("ult", f.op("sub", largest, 1), least))
+        unusual = f.op("or", small, form.any_unusual(f, [largest]))
+        with f.when(unusual, rare=True):
+            multiply(True)
+            count = constant("i64", form.rule.group)
+            total.set(form.add_unusual(self.steps, before, self.products, lanes, count))
+        with f.when(f.op("xor", unusual, -1)):
+            scale, whole = form.scale(f, largest), f.variable(constant("i32", 0, lanes))
+            for index in range(form.rule.group):
+                add_truncated(f, [whole], [f.at(self.products, index * lanes, "float")], [scale])
+            total.set(self.steps.add(before, form.unscaled(f, whole.get(), scale)))
+        return total.get()
+
+    def _element(self, node: int, term: Value, more: int) -> Value:
+        """A dense operand at `more` terms past `term`, which starts a word."""
+        f, (width, signed, _) = self.f, self.operands[node]
+        word, low = divmod(more * width, 32)
+        number = f.op("add", f.op("udiv", term, 32 // width), word)
+        column = f.load(self._vector(self.columns[node], number), "i32", self.lanes)
+        element = f.resize(f.op("lshr", column, low), f"i{width}")
+        return f.resize(element, self.kernel.nodes[node].element, signed=signed)
+
+    def _evaluated(self, known: dict[int, Value]) -> dict[int, Value]:
+        """These nodes' values, and all that follow from them."""
+        for i, node in enumerate(self.kernel.nodes):
+            if i not in known and node.args and all(arg in known for arg in node.args):
+                known[i] = apply(self.f, node, [known[arg] for arg in node.args], self.steps.target)
+        return known
+
+    def _vector(self, room: Value, number: Value) -> Value:
+        return self.f.at(room, self.f.op("mul", number, self.lanes), "i32")
 
 
-def _folded(join: Callable[[Value, Value], Value], values: Sequence[Value]) -> Value:
-    half = len(values) // 2
-    return join(_folded(join, values[:half]), _folded(join, values[half:])) if half else values[0]
-
-
-def _across(f: Function, join: Callable[[Value, Value], Value], vectors: Sequence[Value]) -> Value:
-    """The vector whose lane i joins all the lanes of vector i. Shuffles within four lanes are cheapest."""
-    lanes = len(vectors)
-    starts = range(0, lanes, _BLOCK_LANES)
-    within = [
-        [start + side + i + odd for start in starts for side in (0, lanes) for i in (0, 2)] for odd in (0, 1)
-    ]
-    blocks = [[i for i in range(2 * lanes) if i // _BLOCK_LANES % 2 == odd] for odd in (0, 1)]
-    while len(vectors) > 1:
-        picks = within if len(vectors) * _BLOCK_LANES > lanes else blocks
-        pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        vectors = [join(*(f.shuffle(a, b, pick) for pick in picks)) for a, b in pairs]
-    return vectors[0]
+def _transposed(f: Function, rows: Sequence[Value]) -> Sequence[Value]:
+    """The columns of a square. Each step swaps two quarters of each square of twice that `side`."""
+    lanes, rows, side = len(rows), list(rows), 1
+    while side < lanes:
+        upper = [lanes + i - side if i & side else i for i in range(lanes)]
+        lower = [lanes + i if i & side else i + side for i in range(lanes)]
+        for top in (row for row in range(lanes) if not row & side):
+            pair = rows[top], rows[top + side]
+            rows[top], rows[top + side] = f.shuffle(*pair, upper), f.shuffle(*pair, lower)
+        side *= 2
+    return rows

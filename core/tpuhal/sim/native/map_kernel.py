@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from tpuhal.sim.native.code import Function, Value, constant, module
-from tpuhal.sim.native.primitives import Node, apply
+from tpuhal.sim.native.primitives import Node, apply, constant_of, scalar_of
 from tpuhal.sim.native.target import Target
 from tpuhal.sim.native.tasks import kernel_function, read_place
 
@@ -123,14 +123,9 @@ class _MapWriter:
         if index in self.row_values:
             value = f.splat(self.row_values[index], lanes)
         elif node.op == "constant":
-            value = constant(
-                node.element,
-                float.fromhex(node.detail) if isinstance(node.detail, str) else node.detail,
-                lanes,
-            )
+            value = constant_of(node, lanes)
         elif node.op == "scalar":
-            value = f.resize(self.numbers[index], "i64" if node.element == "i64" else "i32")
-            value = f.cast("bitcast", value, node.element)
+            value = scalar_of(f, node, self.numbers[index])
         elif node.detail == "rare":
             condition, usual = (self._value(node.args[i], x, lanes, known, term) for i in (0, 2))
             chosen = f.variable(f.resize(usual, node.element) if node.element[0] == "i" else usual)

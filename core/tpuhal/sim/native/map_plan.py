@@ -98,7 +98,7 @@ def _calls(op: Map, target: Target, item_axis: int | None) -> Iterator[tuple[Cal
     dimensions: list[Dimension] = list(zip(*(view.axes for view in views), strict=False))
     items = None if item_axis is None else dimensions.pop(item_axis)
     dimensions = _coalesced(dimensions) or [(stepped(1, 0),) * len(views)]
-    nodes, numbers = _described(op.nodes)
+    nodes, numbers = described(op.nodes)
     extras: list[int | Pointer] = [0]
     for leaf, view in zip(op.leaves, op.operands, strict=True):
         last = view.axes[-1] if leaf.op != "load" else None
@@ -218,7 +218,7 @@ def _lanes(nodes: Sequence[Node], operands: Sequence[OperandForm], length: int, 
     return next(lanes for lanes in (widest, 16, 8, 4, 1) if lanes <= min(length, widest))
 
 
-def _described(expressions: Sequence[Expr]) -> tuple[tuple[Node, ...], list[int]]:
+def described(expressions: Sequence[Expr]) -> tuple[tuple[Node, ...], list[int]]:
     """What the kernel needs to know of an expression, and the numbers that it takes as arguments."""
     positions = {x: position for position, x in enumerate(expressions)}
     nodes, numbers, whole = [], [], _needed_whole(expressions)

@@ -20,6 +20,16 @@ _COMPARISONS = {"lt": ("slt", "olt"), "le": ("sle", "ole"), "eq": ("eq", "oeq")}
 _FLOATS = ("float", "double")
 
 
+def constant_of(node: Node, lanes: int) -> Value:
+    number = float.fromhex(node.detail) if isinstance(node.detail, str) else node.detail
+    return constant(node.element, number, lanes)
+
+
+def scalar_of(f: Function, node: Node, word: Value) -> Value:
+    """A scalar node's value, from the argument that holds its bits."""
+    return f.cast("bitcast", f.resize(word, "i64" if node.element == "i64" else "i32"), node.element)
+
+
 def apply(f: Function, node: Node, args: Sequence[Value], target: Target) -> Value:
     """`args` all have the same number of lanes."""
     op, element = node.op, node.element
