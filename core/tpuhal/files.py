@@ -1,7 +1,6 @@
 """File access whose failures are tpuhal errors, and whose writes are atomic."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,7 +38,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only once the block has succeeded."""
     with reporting("write", path):
         target = Path(os.path.realpath(path))
-        draft = target.parent / f".tpuhal-{secrets.token_hex(8)}.tmp"
+        draft = target.parent / f".tpuhal-{os.urandom(8).hex()}.tmp"
         if target.exists() and not target.is_file():
             raise FileError(f"cannot write {path}: it is not a regular file")
         try:

@@ -1,6 +1,5 @@
 """What makes an error's message more useful: where it arose, and what may have been meant."""
 
-import difflib
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 
@@ -33,5 +32,7 @@ def naming(place: object) -> "AbstractContextManager[None, None]":
 
 
 def suggestion(name: object, names: Iterable[str]) -> str:
+    import difflib  # Only a mistake pays for this.
+
     nearest = difflib.get_close_matches(str(name), list(names), n=1)
     return f" (did you mean {nearest[0]!r}?)" if nearest else ""

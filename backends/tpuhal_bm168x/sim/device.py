@@ -1,12 +1,16 @@
 """A simulated chip of the family."""
 
+from typing import TYPE_CHECKING
+
 from tpuhal import InputError
-from tpuhal.hal import Emitter, HostMemory, KernelModule
+from tpuhal.hal import HostMemory, KernelModule
 from tpuhal.sim import Order, Simulator
-from tpuhal_bm168x.emitter import Bm168xEmitter
 from tpuhal_bm168x.isa.chips import Bm168xChip
 from tpuhal_bm168x.sim.firmware import SimulatedFirmware
 from tpuhal_bm168x.sim.instruction_set import LoweredInstructionSet
+
+if TYPE_CHECKING:
+    from tpuhal.hal import Emitter
 
 
 class Bm168xSimulator(Simulator):
@@ -26,5 +30,7 @@ class Bm168xSimulator(Simulator):
     def load_module(self, firmware: bytes | memoryview = b"") -> KernelModule:
         return SimulatedFirmware(self)
 
-    def emitter(self) -> Emitter:
+    def emitter(self) -> "Emitter":
+        from tpuhal_bm168x.emitter import Bm168xEmitter
+
         return Bm168xEmitter(self.chip)

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from fractions import Fraction
 from functools import cache
 
 import numpy as np
@@ -58,16 +57,14 @@ def series() -> dict[str, Sequence[float]]:
         "sin": [(-1) ** i * turn ** (2 * i + 1) / math.factorial(2 * i + 1) for i in range(32)],
         "cos": [(-1) ** i * turn ** (2 * i) / math.factorial(2 * i) for i in range(32)],
         "asin": [math.comb(2 * i, i) / (4**i * (2 * i + 1)) for i in range(64)],
-        "tan": [float(term) * math.pi ** (2 * i + 1) for i, term in enumerate(_tangent_terms(32))],
+        "tan": [term * math.pi ** (2 * i + 1) for i, term in enumerate(_tangent_terms(32))],
         "atan": [(-1) ** i / (2 * i + 1) for i in range(32)],
     }
 
 
-def _tangent_terms(count: int) -> list[Fraction]:
-    """From tan' = 1 + tan²."""
-    terms = [Fraction(1)]
+def _tangent_terms(count: int) -> list[float]:
+    """From tan' = 1 + tan², by way of the odd derivatives at 0, which are whole numbers."""
+    slopes = [1]
     for i in range(1, count):
-        terms.append(
-            sum((a * b for a, b in zip(terms, reversed(terms), strict=True)), Fraction()) / (2 * i + 1)
-        )
-    return terms
+        slopes.append(sum(math.comb(2 * i, 2 * j + 1) * slopes[j] * slopes[-1 - j] for j in range(i)))
+    return [slope / math.factorial(2 * i + 1) for i, slope in enumerate(slopes)]

@@ -11,7 +11,6 @@ from tpuhal_cv18xx.isa import ordering, records, transfers
 from tpuhal_cv18xx.isa.chips import Variant
 from tpuhal_cv18xx.isa.instructions import TDMA
 from tpuhal_cv18xx.isa.timing import chip_timing
-from tpuhal_cv18xx.layers.labelled import labelled_layers
 
 BASE_REGISTERS = 8
 
@@ -40,6 +39,8 @@ class Cv18xxInstructionSet(InstructionSet, LayerNaming):
         return ordering.waits(commands)
 
     def name_layers(self, stage: Stage, programs: Mapping[int, Sequence[Command]]) -> list[Layer]:
+        from tpuhal_cv18xx.layers.labelled import labelled_layers
+
         return labelled_layers(stage, programs, self) if stage.tensors else []
 
     def region_address(self, index: int) -> int:

@@ -1,10 +1,14 @@
 """A simulated chip of the family."""
 
-from tpuhal.hal import Emitter, HostMemory
+from typing import TYPE_CHECKING
+
+from tpuhal.hal import HostMemory
 from tpuhal.sim import Order, Simulator
-from tpuhal_cv18xx.emitter import Cv18xxEmitter
 from tpuhal_cv18xx.isa.chips import DRAM_BYTES, Variant
 from tpuhal_cv18xx.sim.instruction_set import LoweredInstructionSet
+
+if TYPE_CHECKING:
+    from tpuhal.hal import Emitter
 
 
 class Cv18xxSimulator(Simulator):
@@ -17,5 +21,7 @@ class Cv18xxSimulator(Simulator):
         super().__init__(LoweredInstructionSet(variant), shared, order=order, seed=seed)
         self._variant = variant
 
-    def emitter(self) -> Emitter:
+    def emitter(self) -> "Emitter":
+        from tpuhal_cv18xx.emitter import Cv18xxEmitter
+
         return Cv18xxEmitter(self._variant)

@@ -1,5 +1,8 @@
 """Model files: the format-neutral records, and how to read, edit and write them."""
 
+from typing import TYPE_CHECKING
+
+from tpuhal import lazy
 from tpuhal.argument_types import guard_exports
 from tpuhal.formats.editing import combine, extract, replace_blob, replace_weight
 from tpuhal.formats.file_format import ModelFormat
@@ -29,9 +32,11 @@ from tpuhal.formats.model import (
     Weight,
     Weights,
 )
-from tpuhal.formats.patching import overwrite_blob, overwrite_weights
 from tpuhal.formats.storage import encode, read, write
-from tpuhal.formats.summary import MemorySummary, memory_summary
+
+if TYPE_CHECKING:
+    from tpuhal.formats.patching import overwrite_blob, overwrite_weights
+    from tpuhal.formats.summary import MemorySummary, memory_summary
 
 __all__ = [
     "END",
@@ -71,5 +76,13 @@ __all__ = [
     "replace_weight",
     "write",
 ]
+
+if not TYPE_CHECKING:
+    # Running a model needs none of these.
+    __getattr__ = lazy.exports(
+        __name__,
+        patching=["overwrite_blob", "overwrite_weights"],
+        summary=["MemorySummary", "memory_summary"],
+    )
 
 guard_exports(globals())

@@ -14,6 +14,7 @@ from tpuhal.formats.checks import check_expansion, check_file
 from tpuhal.formats.file_format import Decrypt, ModelFormat
 from tpuhal.formats.model import Blob, ModelFile
 from tpuhal.formats.provenance import damage, refuse_to_drop_fields
+from tpuhal.hal.host_memory import blank_pages
 from tpuhal.messages import naming
 
 Source = files.PathLike | bytes | bytearray | memoryview
@@ -78,7 +79,7 @@ def _contents(path: Path) -> memoryview:
     with files.reporting("read", path):
         if not stat.S_ISREG(path.stat().st_mode):
             raise FileError(f"cannot read {path}: it is not a regular file")
-        with path.open("rb", buffering=0) as stream:
+        with path.open("rb") as stream:
             before = os.fstat(stream.fileno())
             limits.check(f"the size of {path}", before.st_size, limits.FILE_BYTES)
             head = stream.read(_HEAD_BYTES)
@@ -87,20 +88,19 @@ def _contents(path: Path) -> memoryview:
                 _format_of(undone[-1][1] if undone else head)  # A large stranger is not worth reading.
             stream.seek(0)
             try:
-                data = stream.readall()
-            except MemoryError:
+                data = memoryview(blank_pages(before.st_size))
+            except (OSError, MemoryError):
                 raise FileError(
                     f"cannot read {path}: its {before.st_size:,} bytes do not fit in memory"
                 ) from None
-            after = os.fstat(stream.fileno())
-    if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+            size, after = stream.readinto(data), os.fstat(stream.fileno())
+    if (size, after.st_size, after.st_mtime_ns) != (before.st_size, before.st_size, before.st_mtime_ns):
         raise FileError(f"cannot read {path}: it changed while it was being read; try again")
-    if undone:  # An edit in place was interrupted.
-        restored = bytearray(data)
-        for offset, old in undone:
-            restored[offset : offset + len(old)] = old
-        data = bytes(restored)
-    return memoryview(data)
+    for offset, old in undone:  # An edit in place was interrupted.
+        if offset + len(old) > len(data):
+            raise FileError(f"cannot read {path}: it has been cut short since a change to it was interrupted")
+        data[offset : offset + len(old)] = old
+    return data.toreadonly()
 
 
 def _format_of(head: bytes) -> ModelFormat:

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tpuhal.errors import DeviceError, InputError, UnsupportedError
 from tpuhal.hal.addresses import AddressMap, Binding
 from tpuhal.hal.chip import Chip
 from tpuhal.hal.compatibility import EngineInstructionSet
-from tpuhal.hal.emitter import Emitter
 from tpuhal.hal.engine import CommandEngine, Executable, InstructionSetEngine
 from tpuhal.hal.instruction_set import InstructionSet
 from tpuhal.hal.kernel_module import KernelModule
@@ -18,6 +17,9 @@ from tpuhal.hal.steps import CommandObserver
 from tpuhal.isa import Program
 from tpuhal.locks import holding, new_lock
 from tpuhal.numerics import Array
+
+if TYPE_CHECKING:
+    from tpuhal.hal.emitter import Emitter
 
 _Self = TypeVar("_Self", bound="Device")
 
@@ -47,7 +49,7 @@ class Device:
         """The kernel module for a model that embeds `firmware`."""
         return KernelModule(self)
 
-    def emitter(self) -> Emitter:
+    def emitter(self) -> "Emitter":
         """What `tpuhal.builder` needs to write kernels for this chip."""
         raise UnsupportedError(f"this {self.chip.name} backend has no emitter, so it cannot build kernels")
 

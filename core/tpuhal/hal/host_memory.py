@@ -96,11 +96,13 @@ class HostMemory(Memory):
 
 
 def zeros(size: int) -> Array:
-    # A mapping of its own is page-aligned, and goes back to the system when it is freed.
-    if size < 16 * _PAGE:
-        return np.zeros(size, np.uint8)
+    return np.zeros(size, np.uint8) if size < 16 * _PAGE else np.frombuffer(blank_pages(size), np.uint8)
+
+
+def blank_pages(size: int) -> mmap.mmap:
+    """A mapping of its own, which is page-aligned, and goes back to the system when it is freed."""
     mapping = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
     if hasattr(mmap, "MADV_HUGEPAGE"):
-        with suppress(OSError):  # Only a hint, which spares kernels many address translations.
+        with suppress(OSError):  # Only a hint, which spares many page faults and address translations.
             mapping.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(mapping, np.uint8)
+    return mapping

@@ -8,11 +8,10 @@ from tpuhal import formats, limits, registry
 from tpuhal.collector import collector_paused
 from tpuhal.errors import BackendError, DeviceError, InputError
 from tpuhal.files import PathLike
-from tpuhal.formats import AddressMode, ModelFile, RegionKind
+from tpuhal.formats import AddressMode, Cascade, ModelFile, RegionKind
 from tpuhal.formats.checks import check_file
 from tpuhal.formats.releases import chosen_release
 from tpuhal.hal import Device, KernelModule, Release
-from tpuhal.runtime.cascade import CascadeMember, CascadeNet
 from tpuhal.runtime.device_context import DeviceContext
 from tpuhal.runtime.model import Model
 from tpuhal.runtime.net import LoadedNet, PlainNet
@@ -120,7 +119,7 @@ def _load_nets(
 ) -> list[LoadedNet]:
     """The nets in the file's order, with each cascade in the place of its first part."""
     entries: list[PlainNet | str] = []
-    cascades: dict[str, list[CascadeMember]] = {}
+    cascades: dict[str, list[tuple[PlainNet, Cascade, DeviceContext]]] = {}
     parts: list[LoadedStage] = []
     for net in file.nets:
         context = contexts[net.cascade.device % len(contexts) if net.cascade else 0]
@@ -134,11 +133,15 @@ def _load_nets(
         else:
             if net.cascade.name not in cascades:
                 entries.append(net.cascade.name)
-            cascades.setdefault(net.cascade.name, []).append(CascadeMember(plain, net.cascade, context))
+            cascades.setdefault(net.cascade.name, []).append((plain, net.cascade, context))
     _load_stages([part for part in parts if part.planned], resources)
+    if not cascades:
+        return [entry for entry in entries if isinstance(entry, PlainNet)]
+    from tpuhal.runtime.cascade import CascadeMember, CascadeNet  # It loads the thread pools.
+
+    members = {name: [CascadeMember(*each) for each in found] for name, found in cascades.items()}
     return [
-        CascadeNet(entry, cascades[entry], resources) if isinstance(entry, str) else entry
-        for entry in entries
+        CascadeNet(entry, members[entry], resources) if isinstance(entry, str) else entry for entry in entries
     ]
 
 

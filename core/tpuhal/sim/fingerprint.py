@@ -1,6 +1,7 @@
 """Names a program's compiled plan by everything that the plan depends on."""
 
 import hashlib
+import io
 import json
 import os
 import sys
@@ -83,6 +84,7 @@ def _code_version(module: str) -> str | None:
 def _sources(folder: Path | str) -> Iterator[bytes]:
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.endswith(".py"):
-            yield Path(entry).read_bytes()
+            with io.FileIO(entry.path) as source:  # Paths would double the time of hundreds of files.
+                yield source.readall()
         elif entry.name != "__pycache__" and entry.is_dir():
             yield from _sources(entry.path)

@@ -22,7 +22,7 @@ from tpuhal_bm168x.sim.vector.indices import (
 def _place(result: View, values: Array, positions: Array) -> None:
     """Store along the last axis, where the last of equal positions wins. Position -1 stores nothing."""
     shape = (*result.shape[:-1], values.shape[-1])
-    padded = np.pad(result.read(), [(0, 0), (0, 0), (0, 0), (0, 1)])
+    padded = np.concatenate([old := result.read(), old[..., :1]], -1)
     np.put_along_axis(padded, np.broadcast_to(positions, shape), np.broadcast_to(values, shape), -1)
     result.write(padded[..., :-1])
 
