@@ -149,6 +149,21 @@ class Function:
     def store(self, pointer: Value, value: Value) -> None:
         self.do(f"store {value}, {pointer}, align 1")
 
+    def load_first(self, pointer: Value, element: str, lanes: int, count: Value) -> Value:
+        """A vector of which only `count` lanes are read. The rest are zero."""
+        zeros = Value(element, lanes, "zeroinitializer")
+        rest = constant("i32", 1), self._first(count, lanes), zeros
+        return self.call(f"@llvm.masked.load.{zeros.suffix}.p0", element, lanes, pointer, *rest)
+
+    def store_first(self, pointer: Value, value: Value, count: Value) -> None:
+        rest = constant("i32", 1), self._first(count, value.lanes)
+        self.call(f"@llvm.masked.store.{value.suffix}.p0", "void", 1, value, pointer, *rest)
+
+    def _first(self, count: Value, lanes: int) -> Value:
+        """The mask of the first `count` lanes, which must be fewer than 64."""
+        bits = self.op("sub", self.op("shl", constant("i64", 1), count), 1)
+        return self.cast("bitcast", self.resize(bits, f"i{lanes}"), "i1", lanes)
+
     def stack(self, element: str, lanes: int, count: int = 1) -> Value:
         name = f"%{self._fresh()}"
         self._entry.append(f"{name} = alloca [{count} x {type_of(element, lanes)}], align 64")

@@ -26,11 +26,12 @@ class OperandForm(NamedTuple):
 class MapKernel(NamedTuple):
     """The kernel that stores an expression in each element. Its arguments, in words:
 
-    - the sizes of the second and third outer axis, and of a row, which is at least `lanes`;
+    - the sizes of the second and third outer axis, and of a row;
     - for each operand, the result first: its place, the three outer axes' tables, the row's step or table,
       and a look-up's step or a fold's table;
     - each scalar's bits and each fold's count, in the order of their nodes.
 
+    A row has at least `lanes` elements, unless it is `masked`: then it has fewer, and is one vector.
     With `rows_alike`, what is the same along a row is also the same along the third axis.
     """
 
@@ -38,6 +39,7 @@ class MapKernel(NamedTuple):
     operands: tuple[OperandForm, ...]
     lanes: int
     rows_alike: bool = False
+    masked: bool = False
 
     def source(self, name: str, target: Target) -> str:
         f = kernel_function(name)
@@ -63,6 +65,15 @@ class _MapWriter:
             i: self._argument(slot, 7, "ptr" if self.nodes[i].op == "term" else "i64")
             for i, slot in self.operand_of.items()
         }
+        # A short fold is written out, so that its offsets and steady terms are loaded outside the rows.
+        self.unrolled = max((node.detail or 0 for node in self.nodes if node.op == "fold"), default=0)
+        self.term_offsets = {
+            i: [f.word(table, term) for term in range(self.unrolled)]
+            for i, table in self.entries.items()
+            if self.nodes[i].op == "term"
+        }
+        self.row_terms: dict[int, list[Value]] = {}
+        self.length = f.word(self.arguments, 2)
         self.in_fold: set[int] = set()
         self.uniform: list[int] = []
         for i, node in enumerate(self.nodes):
@@ -83,14 +94,15 @@ class _MapWriter:
     def write(self) -> None:
         f, lanes = self.f, self.kernel.lanes
         operands = range(len(self.kernel.operands))
-        middle, inner, length = (f.word(self.arguments, i) for i in range(_SIZE_WORDS))
+        middle, inner = (f.word(self.arguments, i) for i in (0, 1))
         starts = [read_place(f, _SIZE_WORDS + _OPERAND_WORDS * i) for i in operands]
         tables = [[self._argument(i, 3 + axis, "ptr") for i in operands] for axis in range(3)]
 
         def advance(pointers: Sequence[Value], axis: int, index: Value) -> list[Value]:
             return [f.at(p, f.word(table, index)) for p, table in zip(pointers, tables[axis], strict=True)]
 
-        last, root = f.op("sub", length, lanes), len(self.nodes) - 1
+        last = constant("i64", 0) if self.kernel.masked else f.op("sub", self.length, lanes)
+        root = len(self.nodes) - 1
         with f.loop(f.parameters[1], f.parameters[2]) as item:
             items = advance(starts, 0, item)
             with f.loop(0, middle) as j:
@@ -113,9 +125,14 @@ class _MapWriter:
         for node in self.uniform:
             self._value(node, constant("i64", 0), 1, scalars)
         self.row_values = {node: scalars[node] for node in self.uniform}
+        for node, offsets in self.term_offsets.items():
+            slot = self.operand_of[node]
+            if (operand := self.kernel.operands[slot]).spacing == "same":
+                terms = (self.f.at(places[slot], offset) for offset in offsets)
+                self.row_terms[node] = [self.f.load(term, f"i{operand.bits}") for term in terms]
 
     def _value(
-        self, index: int, x: Value, lanes: int, known: dict[int, Value], term: Value | None = None
+        self, index: int, x: Value, lanes: int, known: dict[int, Value], term: Value | int | None = None
     ) -> Value:
         if index in known:
             return known[index]
@@ -156,8 +173,11 @@ class _MapWriter:
             elif node not in seen:
                 seen.add(node)
                 pending += self.nodes[node].args
-        with self.f.loop(0, self.numbers[index]) as term:
-            running.set(self._value(body, x, lanes, {**known, total: running.get()}, term))
+        for number in range(self.unrolled):
+            running.set(self._value(body, x, lanes, {**known, total: running.get()}, number))
+        if not self.unrolled:
+            with self.f.loop(0, self.numbers[index]) as term:
+                running.set(self._value(body, x, lanes, {**known, total: running.get()}, term))
         return running.get()
 
     def _places(self, slot: int, row: Value, x: Value, lanes: int) -> list[Value]:
@@ -171,11 +191,15 @@ class _MapWriter:
             places.append(f.at(places[-1], self.along[slot]))
         return places
 
-    def _load(self, index: int, x: Value, lanes: int, term: Value | None, args: Sequence[Value]) -> Value:
+    def _load(
+        self, index: int, x: Value, lanes: int, term: Value | int | None, args: Sequence[Value]
+    ) -> Value:
         f, slot = self.f, self.operand_of[index]
         operand, row = self.kernel.operands[slot], self.rows[slot]
         element = f"i{operand.bits}"
-        if term is not None:
+        if isinstance(term, int):
+            row = f.at(row, self.term_offsets[index][term])
+        elif term is not None:
             row = f.at(row, f.word(self.entries[index], term))
         if args:
             steps = [
@@ -186,9 +210,14 @@ class _MapWriter:
                 [f.load(f.at(p, step), element) for p, step in zip(places, steps, strict=True)]
             )
         elif operand.spacing == "same":
-            return f.splat(
-                f.resize(f.load(row, element), self.nodes[index].element, signed=operand.signed), lanes
+            one = self.row_terms[index][term] if isinstance(term, int) else f.load(row, element)
+            return f.splat(f.resize(one, self.nodes[index].element, signed=operand.signed), lanes)
+        elif self.kernel.masked:
+            step = 2 if operand.spacing == "pairs" else 1
+            value = f.load_first(
+                row, element, step * lanes, f.op("sub", f.op("mul", self.length, step), step - 1)
             )
+            value = f.shuffle(value, value, range(0, step * lanes, step))
         elif operand.spacing == "dense":
             value = f.load(f.at(row, x, element), element, lanes)
         elif operand.spacing == "pairs" and lanes > 1:
@@ -203,6 +232,9 @@ class _MapWriter:
     def _store(self, x: Value, value: Value) -> None:
         f, result = self.f, self.kernel.operands[0]
         value = f.resize(value, f"i{result.bits}")
+        if self.kernel.masked:
+            f.store_first(self.rows[0], value, self.length)
+            return
         if result.spacing == "dense":
             f.store(f.at(self.rows[0], x, value.element), value)
             return

@@ -36,6 +36,7 @@ _MODULAR = ("add", "sub", "mul", "and", "or", "xor", "select", "load")
 _LONGEST_TABLE = 1 << 22
 _PIECE = 4096
 _FEWEST_CHANNELS = 8
+_MOST_UNROLLED = 9
 _CHUNK_NANOSECONDS = 4000
 
 
@@ -121,10 +122,10 @@ def _calls(op: Map, target: Target, item_axis: int | None) -> Iterator[tuple[Cal
                 along,
                 extras[i],
             ]
-        lanes = _lanes(nodes, operands, row[0].size, target)
+        lanes, masked = _lanes(nodes, operands, row[0].size, target)
         steady = (axis for axis, form in zip(outer[2], operands, strict=True) if form.spacing == "same")
         rows_alike = all(axis.low == axis.high for axis in steady)
-        call = Call(MapKernel(nodes, operands, lanes, rows_alike), [*words, *numbers])
+        call = Call(MapKernel(nodes, operands, lanes, rows_alike, masked), [*words, *numbers])
         rows = math.prod(dimension[0].size for dimension in outer)
         vectors = rows * (1 + row[0].size // min(lanes, 8))
         yield call, outer[0][0].size, vectors * op.terms * len(nodes) // 4
@@ -202,8 +203,10 @@ def _owns_its_gaps(result: View, outer: Sequence[Dimension], row: Dimension) -> 
     return is_one_to_one((*(each[0] for each in outer), stepped(2 * row[0].size - 1, itemsize)), itemsize)
 
 
-def _lanes(nodes: Sequence[Node], operands: Sequence[OperandForm], length: int, target: Target) -> int:
-    """The width of the kernel's vectors: one of few, so that few kernels are needed."""
+def _lanes(
+    nodes: Sequence[Node], operands: Sequence[OperandForm], length: int, target: Target
+) -> tuple[int, bool]:
+    """The width of the kernel's vectors, and whether a row fills only part of one."""
     if any(o.spacing in ("step", "table") for o in operands) or operands[0].spacing == "same":
         widest = 8
     elif len(nodes) == 1:
@@ -212,10 +215,23 @@ def _lanes(nodes: Sequence[Node], operands: Sequence[OperandForm], length: int, 
         floats = any(node.element in ("float", "double") for node in nodes)
         heavy = len(nodes) > 40 or any(node.element in ("i64", "double") for node in nodes)
         # A fold's loop does scalar work for each term, which wider vectors share.
-        widest = target.lanes * (
-            4 if any(node.op == "fold" for node in nodes) and not floats else 1 if heavy else 2
-        )
-    return next(lanes for lanes in (widest, 16, 8, 4, 1) if lanes <= min(length, widest))
+        loops = any(node.op == "fold" and not node.detail for node in nodes)
+        widest = target.lanes * (4 if loops and not floats else 1 if heavy else 2)
+    # There are few widths, so that few kernels are needed.
+    lanes = next(lanes for lanes in (widest, 16, 8, 4, 1) if lanes <= min(length, widest))
+    roomy = max(8, 1 << length.bit_length())
+    if (
+        target.masks
+        and lanes < length < roomy <= min(widest, 2 * target.lanes)
+        and _can_mask(nodes, operands)
+    ):
+        return roomy, True
+    return lanes, False
+
+
+def _can_mask(nodes: Sequence[Node], operands: Sequence[OperandForm]) -> bool:
+    is_even = operands[0].spacing == "dense" and all(o.spacing not in ("step", "table") for o in operands)
+    return is_even and all(node.op != "lookup" for node in nodes)
 
 
 def described(expressions: Sequence[Expr]) -> tuple[tuple[Node, ...], list[int]]:
@@ -234,6 +250,8 @@ def described(expressions: Sequence[Expr]) -> tuple[tuple[Node, ...], list[int]]
                 numbers.append(_float_bits(x.value) if x.is_float else x.value)
             case "fold":
                 numbers.append(x.value)
+                is_only = sum(each.op == "fold" for each in expressions) == 1
+                detail = x.value if is_only and x.value <= _MOST_UNROLLED and not x.is_float else None
             case "wrap" | "select":
                 detail = x.value
             case "truncate":

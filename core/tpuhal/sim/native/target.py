@@ -27,6 +27,7 @@ class Target:
     `quad_product` names the one for sums of four 8-bit products, of i8 weights and a `quad_image`.
     `widening_sums` says that it can add each 16-bit product to a 32-bit sum, as Arm's smlal does.
     `larger_magnitude` names its instruction for the greater of two floats' absolute values.
+    `masks` says that it loads and stores part of a vector as quickly as a whole one.
     """
 
     cpu: str
@@ -40,6 +41,7 @@ class Target:
     quad_image: DType = DType.U8
     widening_sums: bool = False
     larger_magnitude: str = ""
+    masks: bool = False
     x86: bool = _MACHINE in ("x86_64", "amd64")
 
 
@@ -69,6 +71,7 @@ def named(name: str) -> Target:
             pair_product="avx512.pmaddw.d.512",
             quad_product=quads,
             larger_magnitude="avx512.mask.range.ps.512",
+            masks=True,
         )
         return _checked(wider, avx2)
     if features.get("avxvnni"):
