@@ -24,6 +24,7 @@ from tpuhal.sim.expr import clamp
 from tpuhal.sim.memories import LocalMemory, global_view
 from tpuhal.sim.native import chaining
 from tpuhal.sim.replay import Executor, LoweredCommand, Replay
+from tpuhal.sim.sums import AlternatingSum, IntegerSum
 
 LANES, CHANNELS, ROW = 8, 20, 64
 SLOT = 3 * ROW * 4
@@ -166,3 +167,25 @@ def test_a_chain_follows_a_buffer_that_moves(monkeypatch):
             assert prepared.lowered.replay.tasks(0) == ()
             plans.add(prepared.lowered.replay.plan.plan)
         assert len(plans) == 1
+
+
+@pytest.mark.parametrize(
+    "rule", [AlternatingSum(), GroupedSum(), IntegerSum()], ids=lambda rule: type(rule).__name__
+)
+@pytest.mark.parametrize("fault", [None, "the bias is copied too", "the source changes"])
+def test_a_product_reads_copied_weights_at_their_source(rule, fault):
+    m, dtype = Memories(), DType.I8 if rule.kind == "int" else DType.BF16
+    copied, source = m.slot(0, dtype), m.far(dtype)[:, ::-1]
+    product = Convolve(
+        result=m.slot(1, DType.I32 if rule.kind == "int" else DType.F32, rows=2),
+        image=load(m.slot(2, dtype, rows=2)),
+        weights=load(copied[0, :, 0, 3 : 3 + 3 * CHANNELS].split(1, CHANNELS).transpose(0, 2, 1)[:, :, None]),
+        channels=CHANNELS,
+        window=Window(size=(2, 32), kernel=(1, 3), before=(0, 1)),
+        block=CHANNELS,
+        rule=rule,
+        initial=(load(copied[:, :, :, :1]),) * (fault == "the bias is copied too"),
+    )
+    between = Map(m.far() if fault == "the source changes" else m.slot(3), 5)
+    ops = [Map(copied, load(source.raw)), between, product, Map(copied.raw, 0)]
+    assert m.run_both_ways(ops) == ({} if fault else {2: [0]})

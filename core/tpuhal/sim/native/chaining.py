@@ -17,10 +17,11 @@ from tpuhal.numerics import Array, DType
 from tpuhal.sim.axis import stepped
 from tpuhal.sim.convolve import Convolve
 from tpuhal.sim.expr import Expr, aligned, nodes, rearranged, wrap
+from tpuhal.sim.native.forwarding import with_weights_at_source
 from tpuhal.sim.native.map_plan import reads_what_it_writes, row_length
 from tpuhal.sim.native.round_trips import without_round_trips
 from tpuhal.sim.ops import Map, Op
-from tpuhal.sim.sums import GroupedSum, IntegerSum
+from tpuhal.sim.sums import AlternatingSum, GroupedSum, IntegerSum
 from tpuhal.sim.view import Block, Shape, View, is_one_to_one
 
 # Each chain needs a kernel of its own, which a small result does not repay.
@@ -69,6 +70,9 @@ def _next_link(reader: Op, earlier: Sequence[Op], dead: "_DeadBytes") -> tuple[i
         touched = [*writer.writes, *writer.reads]
         if any(_meet(op.writes, touched) or _meet(op.reads, writer.writes) for op in between):
             continue
+        # Commands' own arrays may share bytes unseen.
+        if _has_own_array(writer.reads) and any(_has_own_array(op.writes) for op in (*between, reader)):
+            continue
         if (fills_gaps or dead.holds(writer.result)) and (joined := _joined(reader, writer)):
             return distance, joined
     return None
@@ -78,31 +82,35 @@ def _meet(some: Sequence[View], others: Sequence[View]) -> bool:
     return any(view.may_overlap(other) for view in some for other in others)
 
 
+def _has_own_array(views: Sequence[View]) -> bool:
+    return any(view.block.space == "host" for view in views)
+
+
 def _is_large_and_local(view: View) -> bool:
     return view.block.space == "local" and view.size >= _FEWEST_ELEMENTS
 
 
 def _can_move(writer: Op) -> TypeGuard[Map | Convolve]:
-    """Scratch lasts for one command only, and a command's own arrays may share bytes unseen."""
+    """Scratch lasts for one command only."""
     return (
         isinstance(writer, Map | Convolve)
         and _is_large_and_local(writer.result)
         and _is_plain(writer)
-        and all(view.block.space not in ("scratch", "host") for view in writer.reads)
+        and all(view.block.space != "scratch" for view in writer.reads)
         and is_one_to_one(writer.result.axes, writer.result.dtype.itemsize)
     )
 
 
 def _is_plain(op: Map | Convolve) -> bool:
     """A fold is too dear to move, and sums under other rules may be redone from what was stored."""
-    return op.terms == 1 if isinstance(op, Map) else type(op.rule) in (GroupedSum, IntegerSum)
+    return op.terms == 1 if isinstance(op, Map) else type(op.rule) in (AlternatingSum, GroupedSum, IntegerSum)
 
 
 def _takes_others(op: Op) -> bool:
     """Whether a micro-op computes an expression just once for each element: its value, or its weights."""
     if isinstance(op, Map):
         return _is_large_and_local(op.result) and _is_plain(op)
-    return isinstance(op, Convolve) and op.window.kernel == (1, 1) and _is_plain(op)
+    return isinstance(op, Convolve) and _is_plain(op)
 
 
 def _joined(reader: Op, writer: Op) -> Op | None:
@@ -117,7 +125,9 @@ def _joined(reader: Op, writer: Op) -> Op | None:
             joined = Map(reader.result, value)
             long_enough = row_length(joined) >= min(_LONG_ROW, max(row_length(reader), row_length(writer)))
             return joined if long_enough and not reads_what_it_writes(joined) else None
-        case Convolve(), Map() if row_length(writer) >= _LONG_ROW:
+        case Convolve(), Map() if forwarded := with_weights_at_source(reader, writer):
+            return forwarded
+        case Convolve(), Map() if reader.window.kernel == (1, 1) and row_length(writer) >= _LONG_ROW:
             weights = _computed_within(reader.weights, reader.weight_shape, reader, writer)
             return None if weights is None else attrs.evolve(reader, weights=weights)
         case Map(), Convolve() if reader.result.shape == writer.result.shape:

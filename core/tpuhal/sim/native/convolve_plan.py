@@ -14,7 +14,7 @@ from tpuhal.sim.native.grouped_form import Grouped
 from tpuhal.sim.native.map_plan import item_calls, plan_map, plan_maps, reads_what_it_writes, uses
 from tpuhal.sim.native.overlapped_form import Overlapped
 from tpuhal.sim.native.product_kernel import ProductKernel
-from tpuhal.sim.native.staging import Planes, fill_weights
+from tpuhal.sim.native.staging import Planes, already_staged, fill_weights
 from tpuhal.sim.native.sum_forms import Alternating, Integers, SumForm
 from tpuhal.sim.native.target import Target
 from tpuhal.sim.native.tasks import KernelScratch, MemoryUse, NotCompilable, Task
@@ -67,15 +67,20 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
     weights, totals = rows_of((taps.size,), by_rows), rows_of((form.chains, planes.positions), fused)
     sums = planes.outputs(totals[:, 0])
     before = [*fill_weights(weights, op, form.operand(op.weights, target), block, run)]
+    read = [use for stage in before for use in uses(stage, 0)]
+    if (stored := already_staged(before, weights)) is not None:
+        weights, before = stored, []
     # The offset adds to a row's sums what the row makes of an image of nothing but offsets.
     excess = rows_of((1, target.lanes), fused) if offset else None
     finish = op.finishing(sums, 0 if excess is None else load(excess[:, :, :1]))
+    starting = []
     if not isinstance(form, Integers):
-        before.append(Map(totals, 0))
+        starting.append(Map(totals, 0))
         for chain, start in enumerate(op.initial):
             outputs = planes.outputs(totals[:, chain]).transpose(1, 0, 2, 3)
             value = rearranged(form.start(start, target), op.result.shape, lambda v: v.transpose(1, 0, 2, 3))
-            before.append(Map(outputs, value))
+            starting.append(Map(outputs, value))
+    before += starting
 
     valid = np.zeros(planes.positions, np.int32)
     planes.outputs(host_view(valid)[None]).write(1)
@@ -101,7 +106,7 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
         calls += item_calls(finish, target, 1)
     cost = kernel.cost(m * planes.positions * op.channels * math.prod(op.window.kernel), target)
     if fused:
-        used = [use for stage in before for use in uses(stage, 0)] + uses(finish, 1)
+        used = [*read, *(use for stage in starting for use in uses(stage, 0)), *uses(finish, 1)]
         return [*tasks, Task(calls, items, chunk, cost, uses=[*used, MemoryUse(planes.view, None, False)])]
     product = Task(calls, items, chunk, cost, sums if form.gives_up else None)
     return [*tasks, product, *plan_map(finish, target, kernel_scratch, threads)]

@@ -40,7 +40,7 @@ class ProductKernel(NamedTuple):
         count. `groups` lists the term at which each group starts, and the last one ends. The items are rows
         if `by_rows`, else vectors of positions.
         """
-        pointers = [place(image)[0], *map(table_pointer, (taps, valid, groups))]
+        pointers = [place(image)[0], *map(table_pointer, (taps, valid, groups, weights.axes[0].offsets))]
         counts = [groups.size - 1, taps.size, weights.shape[0], totals.shape[-1] // target.lanes, by_rows]
         return Call(self, [*place(weights), *place(totals), *pointers, *counts])
 
@@ -55,8 +55,8 @@ class ProductKernel(NamedTuple):
     def _write(self, f: Function, target: Target) -> None:
         arguments, begin, end, _ = f.parameters
         weights, totals = read_place(f, 0), read_place(f, 3)
-        image, taps, valid, groups = (f.word(arguments, 6 + i, "ptr") for i in range(4))
-        group_count, terms, rows, vectors, by_rows = (f.word(arguments, 10 + i) for i in range(5))
+        image, taps, valid, groups, row_offsets = (f.word(arguments, 6 + i, "ptr") for i in range(5))
+        group_count, terms, rows, vectors, by_rows = (f.word(arguments, 11 + i) for i in range(5))
         by_rows, zero = f.compare("ne", by_rows, 0), constant("i64", 0)
         first_row, rows = f.select(by_rows, begin, zero), f.select(by_rows, end, rows)
         first, stop = f.select(by_rows, zero, begin), f.select(by_rows, vectors, end)
@@ -80,7 +80,7 @@ class ProductKernel(NamedTuple):
                     target=target,
                     toward_zero=self.form.toward_zero,
                     width=width,
-                    weights=[f.at(weights, f.op("mul", i, terms), "i32") for i in indices],
+                    weights=[f.at(weights, f.word(row_offsets, i)) for i in indices],
                     totals=[f.at(totals, start, "i32") for start in starts],
                     chain=chain,
                     image=f.at(image, position, "i32"),

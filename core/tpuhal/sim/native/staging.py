@@ -1,7 +1,7 @@
 """Lays out a Convolve's image and weights for the product kernel."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import attrs
@@ -170,3 +170,13 @@ def fill_weights(rows: View, op: Convolve, weights: Expr, block: int, run: int) 
             raise NotCompilable from error
         if padded > size:
             yield Map(part[:m, :, :, :, size:], 0)
+
+
+def already_staged(filling: Sequence[Map], rows: View) -> View | None:
+    """The stored weights, if `filling` would only copy each one's row as it is."""
+    if len(filling) != 1 or filling[0].value.op != "load":
+        return None
+    copy, source = filling[0].result, filling[0].operands[0]
+    is_whole = copy.size * copy.dtype.itemsize == rows.size * rows.dtype.itemsize
+    is_alike = source.dtype.itemsize == copy.dtype.itemsize and source[0].is_dense
+    return source if is_whole and is_alike else None
