@@ -4,8 +4,8 @@ FOLDER holds the models that timings.tsv names. Download those that have a `mode
 timings_build.py make the others. It needs scipy and matplotlib.
 
 In the table, `ms` is for one launch, whatever the batch. `timer` is "tpu" for the chip's own counter, which
-sees neither the launch nor CPU layers. Sources are paths on GitHub. The architectures are sorted by name, and
-the first, third and so on are fitted. Rows that name no architecture were found later, and are never fitted.
+sees neither the launch nor CPU layers. Sources are paths on GitHub. The architectures of each `round`
+are sorted by name, and the first, third and so on are fitted. Rows that name none are never fitted.
 """
 
 import argparse
@@ -27,6 +27,7 @@ from tpuhal_profile.profiler import lay_out
 from tpuhal_profile.recording import record
 
 FITTED, HELD_OUT, LATER = "fitted", "held out", "found later"
+_ROUNDS = {"1": (FITTED, HELD_OUT), "2": (FITTED, "second round, held out")}
 _FAMILIES = {
     **dict.fromkeys(("cv180x", "cv181x", "cv182x", "cv183x"), "CV18xx"),
     **dict.fromkeys(("bm1684x", "bm1688"), "BM1684X and BM1688"),
@@ -60,8 +61,10 @@ class Result(NamedTuple):
 def read_table():
     with Path(__file__).with_name("timings.tsv").open(encoding="utf-8") as table:
         lines = list(csv.DictReader(table, delimiter="\t"))
-    architectures = sorted({line["architecture"] for line in lines} - {""})
-    sides = {name: (FITTED, HELD_OUT)[place % 2] for place, name in enumerate(architectures)}
+    sides = {}
+    for number, names in _ROUNDS.items():
+        architectures = sorted({line["architecture"] for line in lines if line["round"] == number})
+        sides |= {name: names[place % 2] for place, name in enumerate(architectures)}
     return [
         Row(
             model=line["model"],

@@ -38,6 +38,7 @@ RECIPES = {
     recipe.outputs.__name__: recipe
     for recipe in (
         Recipe(classifiers.bert, (256,)),
+        Recipe(classifiers.c3d, (3, 16, 112, 112)),
         Recipe(classifiers.densenet121),
         Recipe(classifiers.efficientnet_lite0, activation="Relu6"),
         Recipe(classifiers.espcn, (3, 85, 85), "Tanh"),
@@ -47,6 +48,7 @@ RECIPES = {
         Recipe(classifiers.lprnet, (3, 24, 94)),
         Recipe(classifiers.mobilenet_v1),
         Recipe(classifiers.mobilenet_v2),
+        Recipe(classifiers.openpose, (3, 368, 368)),
         Recipe(classifiers.real_esrgan, (3, 480, 640), "PRelu"),
         Recipe(classifiers.resnet18),
         Recipe(classifiers.resnet18_v2),
@@ -56,10 +58,12 @@ RECIPES = {
         Recipe(classifiers.shufflenet_v2),
         Recipe(classifiers.squeezenet, (3, 227, 227)),
         Recipe(classifiers.vgg16),
+        Recipe(detectors.retinaface, _LARGE, "LeakyRelu"),
         Recipe(detectors.yolov3, (3, 608, 608), "LeakyRelu"),
         Recipe(detectors.yolov3_tiny, (3, 416, 416), "LeakyRelu"),
         Recipe(detectors.yolov5s, _LARGE, "SiLU", integer_outputs=True),
         Recipe(detectors.yolov6n, _LARGE, "Relu", integer_outputs=True),
+        Recipe(detectors.yolov7, _LARGE, "SiLU"),
         Recipe(detectors.yolov7_tiny, _LARGE, "LeakyRelu", integer_outputs=True),
         Recipe(detectors.yolov8n, _LARGE, "SiLU", integer_outputs=True),
         Recipe(detectors.yolov8s, _LARGE, "SiLU", integer_outputs=True),

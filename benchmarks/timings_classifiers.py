@@ -206,6 +206,32 @@ def real_esrgan(g):
     return [g.op("Add", x, g.upsample(g.input, 4))]
 
 
+def c3d(g):
+    """Tells actions apart in clips of 16 frames."""
+    x, cube = g.input, {"kernel_shape": [3] * 3, "pads": [1] * 6}
+    for stage, (width, depth) in enumerate(((64, 1), (128, 1), (256, 2), (512, 2), (512, 2))):
+        for _ in range(depth):
+            weights = g.weights(width, x.channels, 3, 3, 3)
+            x = g.activate(g.op("Conv", x, weights, g.weights(width), channels=width, **cube))
+        window, padding = (2 if stage else 1, 2, 2), int(stage == 4)
+        x = g.pool(x, window, window, (0, padding, padding) * 2)
+    x = g.op("Flatten", x, channels=8192)
+    return [g.dense(g.activate(g.dense(g.activate(g.dense(x, 4096)), 4096)), 101)]
+
+
+def openpose(g):
+    """For COCO's 18 joints: the start of VGG-19, and six stages that each refine limbs and joints."""
+    x = g.input
+    for width, depth in ((64, 2), (128, 2), (256, 4)):
+        x = g.pool(g.chain(x, *[(width, 3)] * depth), 2, 2)
+    features = g.chain(x, (512, 3), (512, 3), (256, 3), (128, 3))
+    maps = [g.linear(g.chain(features, *[(128, 3)] * 3, (512, 1)), width) for width in (38, 19)]
+    for _ in range(5):
+        x = g.concat(*maps, features)
+        maps = [g.linear(g.chain(x, *[(128, 7)] * 5, (128, 1)), width) for width in (38, 19)]
+    return [g.concat(*reversed(maps))]
+
+
 def lprnet(g):
     def block(x, width):
         return g.chain(x, (width // 4, 1), (width // 4, (3, 1)), (width // 4, (1, 3)), (width, 1))

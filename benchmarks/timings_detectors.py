@@ -135,6 +135,37 @@ def yolov7_tiny(g):
     return _anchor_heads(g, [g.conv(x, x.channels * 2, 3) for x in maps])
 
 
+def yolov7(g):
+    def elan(x, half):
+        parts = [g.conv(x, half), g.conv(x, half)]
+        for _ in range(2):
+            parts.append(g.chain(parts[-1], (half, 3), (half, 3)))
+        return g.conv(g.concat(*reversed(parts)), half * 4)
+
+    def neck_elan(x, width):
+        parts = [g.conv(x, width), g.conv(x, width)]
+        for _ in range(4):
+            parts.append(g.conv(parts[-1], width // 2, 3))
+        return g.conv(g.concat(*reversed(parts)), width)
+
+    def halved(x, width):
+        return g.chain(x, (width, 1), (width, 3, 2)), g.conv(g.pool(x, 2, 2), width)
+
+    levels = [elan(g.chain(g.input, (32, 3), (64, 3, 2), (64, 3), (128, 3, 2)), 64)]
+    for half in (128, 256, 256):
+        levels.append(elan(g.concat(*halved(levels[-1], levels[-1].channels // 2)), half))
+    x = levels.pop()
+    pooled = g.chain(_wide_pools(g, g.chain(x, (512, 1), (512, 3), (512, 1))), (512, 1), (512, 3))
+    tops = [g.conv(g.concat(pooled, g.conv(x, 512)), 512)]
+    for width in (256, 128):
+        risen = g.upsample(g.conv(tops[-1], width))
+        tops.append(neck_elan(g.concat(g.conv(levels.pop(), width), risen), width))
+    maps = [tops.pop()]
+    for width in (128, 256):
+        maps.append(neck_elan(g.concat(*halved(maps[-1], width), tops.pop()), width * 2))
+    return _anchor_heads(g, [g.conv(x, x.channels * 2, 3) for x in maps])
+
+
 def yolov8(g, base):
     """The three maps of boxes, and then the three of classes."""
     levels = [g.conv(g.input, base, 3, 2)]
@@ -184,3 +215,29 @@ def yolox_s(g):
         boxes, classes = (g.chain(stem, (128, 3), (128, 3)) for _ in range(2))
         outputs += [g.linear(boxes, 4), g.linear(boxes, 1), g.linear(classes, 80)]
     return _channels_last(g, outputs)
+
+
+def retinaface(g):
+    """On a MobileNet of a quarter's width. Its outputs are boxes, scores and landmarks."""
+
+    def separable(x, *layers):
+        for width, stride in layers:
+            x = g.conv(g.conv(x, x.channels, 3, stride, groups=x.channels), width)
+        return x
+
+    def context(x):
+        near = g.conv(x, 16, 3)
+        parts = g.linear(x, 32, 3), g.linear(near, 16, 3), g.linear(g.conv(near, 16, 3), 16, 3)
+        return g.activate(g.concat(*parts), "Relu")
+
+    def head(width):
+        turned = _channels_last(g, [g.linear(x, width * 2) for x in maps])
+        return g.concat(*(g.reshape(x, -1, width) for x in turned))
+
+    levels = [separable(g.conv(g.input, 8, 3, 2), (16, 1), (32, 2), (32, 1), (64, 2), (64, 1))]
+    levels.append(separable(levels[-1], (128, 2), *[(128, 1)] * 5))
+    maps = [g.conv(separable(levels[-1], (256, 2), (256, 1)), 64)]
+    for x in reversed(levels):
+        maps.insert(0, g.conv(g.op("Add", g.conv(x, 64), g.upsample(maps[0])), 64, 3))
+    maps = [context(x) for x in maps]
+    return [head(4), g.op("Softmax", head(2)), head(10)]

@@ -36,9 +36,9 @@ CONSTANTS = (
     ),
     (
         Constant("efficiency", ("se7",), 0.3, 1),
-        Constant("launch_ms", ("se7",), 0, 0.5),
-        Constant("cube_drain", ("se7",), 0, 24),
+        Constant("launch_ms", ("se7",), 0.02, 0.5),
         Constant("float_passes", ("se7",), 1, 3),
+        Constant("matrix_passes", ("se7",), 1, 4),
     ),
     (
         Constant("efficiency", _BM1688, 0.3, 1),
@@ -46,8 +46,8 @@ CONSTANTS = (
         Constant("cube_drain", _BM1688, 0, 24),
         Constant("float_passes", _BM1688, 1, 3),
     ),
-    (Constant("efficiency", ("se5",), 0.3, 1),),
-    (Constant("launch_ms", ("sc11",), 0, 1), Constant("cube_drain", ("sc11",), 0, 24)),
+    (Constant("efficiency", ("se5",), 0.3, 1), Constant("start_cycles", ("se5",), 0, 600)),
+    (Constant("launch_ms", ("sc11",), 0, 1),),
 )
 """The sets of constants that are fitted together."""
 

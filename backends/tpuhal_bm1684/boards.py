@@ -15,8 +15,8 @@ _SE5 = Board(
     bandwidth_gbs=32,
     memory_bytes=4096 * _MIB,
     host=HostCpu("Cortex-A53", 2300),
-    efficiency=0.86,
-    launch_ms=0.037,
+    efficiency=0.92,
+    launch_ms=0.02,
     spread=0.7,
     sources={
         "clock_mhz": "libsophon's guide, in the output of bm-smi",

@@ -17,10 +17,10 @@ _SE7 = Board(
     chip="bm1684x",
     clock_mhz=950,
     bandwidth_gbs=68.3,
-    efficiency=0.76,
+    efficiency=0.62,
     memory_bytes=(7615 + 3072 + 3072) * _MIB,
     host=HostCpu("Cortex-A53", 2300),
-    launch_ms=0.037,
+    launch_ms=0.02,
     spread=0.6,
     sources={
         "clock_mhz": "the chip's usual clock, which the published timings do not state",
@@ -40,10 +40,10 @@ _SE9 = attrs.evolve(
     chip="bm1688",
     clock_mhz=900,
     bandwidth_gbs=34.1,
-    efficiency=0.44,
+    efficiency=0.53,
     memory_bytes=6800 * _MIB,
     host=HostCpu("Cortex-A53", 1600),
-    launch_ms=0.093,
+    launch_ms=0.19,
     sources={**_SE7.sources, "clock_mhz": _PROFILER, "bandwidth_gbs": f"{_PROFILER}: 64 bits at 4266 MT/s"},
 )
 
@@ -108,7 +108,7 @@ BOARDS = (
         clock_mhz=1000,
         bandwidth_gbs=546,
         host=_PC,
-        launch_ms=0.51,
+        launch_ms=0.47,
         reference=True,
         sources={
             "clock_mhz": _PROFILER,

@@ -21,14 +21,19 @@ class Bm1684Timing(Timing):
 
     An integer convolution takes two input channels at once. That makes the published 2.2 TFLOPS and 17.6 TOPS
     at 550 MHz. The transfer rate is that of its memory. Its latency and cost of a run are a BM1684X's.
+    A compute command takes `start_cycles` more, which benchmarks/timings.py fits.
     """
 
     read_rate: float = 56
     write_rate: float = 56
     dma_latency: float = 110
     run_cycles: float = 6
+    start_cycles: float = 330
 
     def computing(self, step: Step, reads: Sequence[Access], result: Access) -> int:
+        return round(self.start_cycles) + self._working(step, result)
+
+    def _working(self, step: Step, result: Access) -> int:
         command = step.command
         terms = max(step.macs // result.elements, 1)
         if command.name == "matmul":

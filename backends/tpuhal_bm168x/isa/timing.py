@@ -23,26 +23,29 @@ class Bm168xTiming(Timing):
     """The speed of a chip that has a matrix unit beside each lane's vector unit.
 
     The matrix unit takes `cube_bytes` of input channels each cycle, at as many places as `cube_places` gives
-    for the elements' bits. Putting a tile away takes `cube_drain` cycles beside the next one's sums, so only
-    shallow products wait for it. F32 products run on the vector unit, at `float_passes` cycles a term. Other
-    work there takes `vector_passes` cycles a vector.
+    for the elements' bits. A stride spreads those places over rows of memory, which take a cycle each.
+    Putting a tile away takes `cube_drain` cycles beside the next one's sums, so only shallow products wait.
+    F32 products run on the vector unit, at `float_passes` cycles a term. So does the older of the matrix
+    instructions, at `matrix_passes`. Other work there takes `vector_passes` cycles a vector.
 
-    benchmarks/timings.py fits `cube_drain` and `float_passes`. The rest follow the compiler's estimates.
+    benchmarks/timings.py fits the drain and the passes of products. The rest follow the compiler's estimates.
     """
 
     cube_bytes: int
     cube_places: Mapping[int, int]
     cube_drain: float = 0
     float_passes: float = 1
+    matrix_passes: float = 1
     vector_passes: float = 2
 
     def computing(self, step: Step, reads: Sequence[Access], result: Access) -> int:
         name = step.command.name
         terms = max(step.macs // result.elements, 1)
         if step.macs and name.startswith("conv") and reads:
-            return _PRODUCT_START + self._product(result, terms, reads[0].dtype.bits, _taps(step))
+            stride = max(step.command.get("x_stride"), 1)
+            return _PRODUCT_START + self._product(result, terms, reads[0].dtype.bits, _taps(step), stride)
         if step.macs and name.startswith("mm2") and reads:
-            return _MATRIX_START + self._product(result, terms, reads[0].dtype.bits, 1)
+            return _MATRIX_START + self._product(result, terms, reads[0].dtype.bits)
         return _START + math.ceil(self._vector_cycles(step, reads, result, terms))
 
     def copying(self, step: Step, result: Access) -> int:
@@ -60,11 +63,14 @@ class Bm168xTiming(Timing):
             return super().products_per_cycle(dtype) / self.float_passes
         return self.chip.lanes * self.cube_places[dtype.bits] * self.cube_bytes * 8 / dtype.bits
 
-    def _product(self, result: Access, terms: int, bits: int, taps: int) -> int:
+    def _product(self, result: Access, terms: int, bits: int, taps: int = 1, stride: int = 1) -> int:
         if bits not in self.cube_places:
             return math.ceil(self.vectors(result, bits) * terms * self.float_passes)
         depth = math.ceil(max(terms // taps, 1) * bits / (self.cube_bytes * 8))
-        return math.ceil(self.tiles(result, self.cube_places[bits]) * max(taps * depth, self.cube_drain))
+        places = self.cube_places[bits]
+        return math.ceil(
+            self.tiles(result, places) * max(taps * depth * min(stride, places), self.cube_drain)
+        )
 
     def _vector_cycles(self, step: Step, reads: Sequence[Access], result: Access, terms: int) -> float:
         command = step.command
@@ -74,7 +80,7 @@ class Bm168xTiming(Timing):
             columns = math.ceil(command.get("result_w") * reads[0].dtype.bits / (self.chip.vector_bytes * 8))
             rows = result.elements / (command.get("result_c") * command.get("result_w"))
             turns = math.ceil(rows) * math.ceil(command.get("result_c") / self.chip.lanes) * columns
-            return turns * terms * self.float_passes
+            return turns * terms * self.matrix_passes
         if name.startswith("pord"):
             return vectors * _taps(step) * max(self.vector_passes, command.get("x_stride"))
         if name.startswith("sfu.taylor"):

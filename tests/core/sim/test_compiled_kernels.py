@@ -25,7 +25,7 @@ FLOAT_EDGES += [65504, 65519, 65520, 2.0**31, -(2.0**31), 2.0**32, 3.4e38, np.in
 def planner(request):
     if request.param == "wide":  # AVX-512's tiles and vectors, in instructions that any host has.
         spelt_out = attrs.evolve(target.named("host"), pair_product="", quad_product="")
-        return Planner(attrs.evolve(spelt_out, lanes=16, registers=32), 2)
+        return Planner(attrs.evolve(spelt_out, lanes=16, registers=32, masks=True), 2)
     try:
         return Planner(target.named(request.param), {"host": 3, "avx2": 1, "generic": 2}[request.param])
     except tpuhal.InputError as error:
@@ -218,6 +218,18 @@ def test_folds(planner):
     largest = expr.fold(expr.maximum, -128, taps)
     total = expr.fold(lambda total, x, w: total + (x - largest) * w, scalar(5), taps, weights)
     assert_same(planner, [*maps, Map(host_view(result), total)], result)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("width", [5, 14, 31, 33])
+def test_a_depthwise_convolution_stays_within_its_rows(planner, stride, width):
+    rng, memory = np.random.default_rng(width), np.full((1, 3, 4, 40), -1, np.int32)
+    size, result = (4 * stride, width * stride), host_view(memory)[:, :, :, 2 : 2 + width]
+    image, weights = host_view(values(rng, I8, (1, 3, *size))), host_view(values(rng, I8, (9, 3, 1, 1)))
+    window = Window(size=size, kernel=(3, 3), stride=(stride, stride), before=(1, 1))
+    maps, taps = windows(image, window, result.shape, pad=scalar(3))
+    total = expr.fold(lambda total, x, w: total + x * w, load(result), taps, weights)
+    assert_same(planner, [*maps, Map(result, total)], memory)
 
 
 RULES = {

@@ -66,7 +66,7 @@ BM1684X = Bm168xChip(
         dma_latency=200,
         run_cycles=6,
         run_overhead=32,
-        cube_drain=11.4,
-        float_passes=1.88,
+        float_passes=1.72,
+        matrix_passes=2.8,
     ),
 )

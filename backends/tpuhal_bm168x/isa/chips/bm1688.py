@@ -108,7 +108,7 @@ BM1688 = attrs.evolve(
         dma_latency=200,
         run_cycles=3,
         run_overhead=32,
-        cube_drain=7.0,
-        float_passes=1.08,
+        cube_drain=11.6,
+        float_passes=1.14,
     ),
 )

@@ -1,7 +1,5 @@
 """BM1690, a server chip, by its differences from BM1688."""
 
-from functools import partial
-
 import attrs
 
 from tpuhal.hal import ChipMemory
@@ -42,7 +40,7 @@ BM1690 = attrs.evolve(
         saturates_floats=True,
         gates_stay_narrow=True,
     ),
-    timing=partial(BM1684X.timing, cube_drain=2.8),
+    timing=BM1684X.timing,
     addressing=Addressing(
         global_start=0,
         global_bytes=128 << 30,

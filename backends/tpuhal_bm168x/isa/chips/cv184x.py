@@ -42,7 +42,7 @@ CV184X = attrs.evolve(
         symmetric_words=False,
         long_shifts_clear=True,
     ),
-    timing=partial(BM1688.timing, cube_bytes=16, read_rate=8, write_rate=8),
+    timing=partial(BM1688.timing, cube_bytes=16, cube_drain=0, read_rate=8, write_rate=8),
     addressing=Addressing(
         global_start=1 << 31,
         global_bytes=4 << 30,
