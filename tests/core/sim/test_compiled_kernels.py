@@ -501,3 +501,24 @@ def test_a_vector_flushes_subnormal_weights_however_large_its_factors(planner, s
     vector = (rng.standard_normal((64, 1)) * 2.0 ** rng.integers(0, spread + 1, (64, 1))).astype(BF16.numpy)
     operands = load(host_view(weights)), load(host_view(vector))
     assert_same(planner, [matmul(host_view(result), *operands, 64, rule=GroupedSum())], result)
+
+
+@pytest.mark.parametrize("rows", [33, 400])
+@pytest.mark.parametrize("bias", [(1,), (900,)], ids=["by row", "by column"])
+def test_columns_that_repeat_give_the_same_sums_as_if_they_were_computed(planner, rows, bias):
+    rng, result = np.random.default_rng(rows), np.zeros((rows, 900), np.float32)
+    left, right = (rng.standard_normal(shape).astype(BF16.numpy) for shape in ((rows, 40), (40, 900)))
+    right[:, 21:700] = right[:, 20:21]
+    right[39, 333], right[0, 500:600] = 7, np.nan
+    start = load(host_view(rng.standard_normal((rows, *bias)).astype(np.float32)))
+    product = matmul(
+        host_view(result),
+        load(host_view(left)),
+        load(host_view(right)),
+        40,
+        rule=GroupedSum(),
+        initial=(start,),
+    )
+    kernels = [call.kernel for task in planner.tasks(product) for call in task.calls]
+    assert any(getattr(kernel, "skips_repeats", False) for kernel in kernels) == (bias == (1,))
+    assert_same(planner, [product], result)

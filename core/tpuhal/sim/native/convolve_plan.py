@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from tpuhal.numerics import Array
+from tpuhal.numerics import Array, DType
 from tpuhal.numerics.sizes import round_up
 from tpuhal.sim.convolve import Convolve
-from tpuhal.sim.expr import bits, load, rearranged, views
+from tpuhal.sim.expr import aligned, bits, load, nodes, rearranged, views
 from tpuhal.sim.memories import host_view, scratch
 from tpuhal.sim.native import dot_kernel, winograd
 from tpuhal.sim.native.grouped_form import Grouped
+from tpuhal.sim.native.map_kernel import LEAVES
 from tpuhal.sim.native.map_plan import item_calls, plan_map, plan_maps, reads_what_it_writes, uses
 from tpuhal.sim.native.overlapped_form import Overlapped
 from tpuhal.sim.native.product_kernel import ProductKernel
@@ -84,13 +85,15 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
 
     valid = np.zeros(planes.positions, np.int32)
     planes.outputs(host_view(valid)[None]).write(1)
-    kernel = ProductKernel(form, tile_rows, tile_vectors)
-    calls = [
-        kernel.call(weights, totals, planes.view, taps, target, valid=valid, groups=groups, by_rows=by_rows)
-    ]
+    novel = kernel_scratch.shared((planes.positions,), DType.I32) if _may_repeat(op, form, vectors) else None
+    kernel = ProductKernel(form, tile_rows, tile_vectors, novel is not None)
+    tables = {"valid": valid, "groups": groups}
+    calls = [kernel.call(weights, totals, planes.view, taps, target, by_rows=by_rows, novel=novel, **tables)]
 
     image = planes.fill(lambda x: x + offset if offset else form.operand(x, target))
     tasks = plan_maps(list(image), 1, target, threads)
+    if novel:
+        tasks += plan_map(planes.mark_changes(novel, target.lanes), target, kernel_scratch, threads)
     if by_rows:
         calls[:0] = [call for stage in before for call in item_calls(stage, target, 0)]
     else:
@@ -110,6 +113,16 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
         return [*tasks, Task(calls, items, chunk, cost, uses=[*used, MemoryUse(planes.view, None, False)])]
     product = Task(calls, items, chunk, cost, sums if form.gives_up else None)
     return [*tasks, product, *plan_map(finish, target, kernel_scratch, threads)]
+
+
+def _may_repeat(op: Convolve, form: SumForm, vectors: int) -> bool:
+    """Whether equal columns give equal sums, and the sums are dear enough to look for those."""
+    leaves = (node for x in op.initial for node in nodes(x) if node.op in LEAVES)
+    starts = (aligned(node, op.result.shape) for node in leaves)
+    if any(axis.step != 0 for view in starts for axis in (view.axes[0], *view.axes[2:4])):
+        return False
+    is_large = op.result.shape[1] >= _MOST_ROWS and vectors > _FEWEST_VECTORS
+    return isinstance(form, Grouped) and op.window.kernel == (1, 1) and is_large
 
 
 def _finishes_by_rows(op: Convolve) -> bool:

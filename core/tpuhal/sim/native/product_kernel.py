@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tpuhal.numerics import Array
-from tpuhal.sim.native.code import Function, constant
+from tpuhal.sim.native.code import Function, Value, constant
 from tpuhal.sim.native.float_steps import in_float_mode
 from tpuhal.sim.native.sum_forms import SumForm, Tile
 from tpuhal.sim.native.target import Target
@@ -16,11 +16,15 @@ _NOTHING = np.zeros(1, np.int64)
 
 
 class ProductKernel(NamedTuple):
-    """A matrix product in tiles of `rows` of weights by `vectors` of positions. Elements take four bytes."""
+    """A matrix product in tiles of `rows` of weights by `vectors` of positions. Elements take four bytes.
+
+    One that `skips_repeats` copies the sums of positions that repeat earlier ones, as a text's padding does.
+    """
 
     form: SumForm
     rows: int
     vectors: int
+    skips_repeats: bool = False
 
     def call(
         self,
@@ -33,16 +37,20 @@ class ProductKernel(NamedTuple):
         valid: Array = _NOTHING,
         groups: Array = _NOTHING,
         by_rows: bool = True,
+        novel: View | None = None,
     ) -> Call:
         """A call of this kernel. Weights are [row, term], and totals [row, chain, position].
 
         Term t starts `taps[t]` bytes into `image`. For floats, `valid` is nonzero at the positions that
         count. `groups` lists the term at which each group starts, and the last one ends. The items are rows
-        if `by_rows`, else vectors of positions.
+        if `by_rows`, else vectors of positions. `novel` is 0 at each position that is like the one a vector
+        before it.
         """
         pointers = [place(image)[0], *map(table_pointer, (taps, valid, groups, weights.axes[0].offsets))]
         counts = [groups.size - 1, taps.size, weights.shape[0], totals.shape[-1] // target.lanes, by_rows]
-        return Call(self, [*place(weights), *place(totals), *pointers, *counts])
+        return Call(
+            self, [*place(weights), *place(totals), *pointers, *counts, place(novel)[0] if novel else 0]
+        )
 
     def cost(self, macs: int, target: Target) -> int:
         return int(macs / (target.lanes * self.form.macs_per_lane_nanosecond))
@@ -90,9 +98,23 @@ class ProductKernel(NamedTuple):
                     groups=groups,
                     group_count=group_count,
                 )
-                results = self.form.sums(tile)
-                for total, result in zip(tile.places(0), results, strict=True):
-                    f.store(total, result)
-                if self.form.gives_up:
-                    failed.set(f.op("or", failed.get(), tile.any_nan(results)))
+                is_new = self._copy_if_repeated(tile, position, f.compare("sgt", vector, first))
+                with f.when(is_new):
+                    results = self.form.sums(tile)
+                    for total, result in zip(tile.places(0), results, strict=True):
+                        f.store(total, result)
+                    if self.form.gives_up:
+                        failed.set(f.op("or", failed.get(), tile.any_nan(results)))
         f.leave(f.resize(failed.get(), "i32", signed=False))
+
+    def _copy_if_repeated(self, tile: Tile, position: Value, follows: Value) -> Value:
+        """Whether the tile is still to be computed. It `follows` if this call has done the vector before."""
+        if not self.skips_repeats:
+            return constant("i1", 1)
+        f, lanes = tile.f, tile.target.lanes
+        marks = f.load(f.at(f.word(f.parameters[0], 16, "ptr"), position, "i32"), "i32", tile.width * lanes)
+        is_new = f.op("or", f.any(f.compare("ne", marks, 0)), f.op("xor", follows, -1))
+        with f.when(f.op("xor", is_new, -1)):
+            for total in tile.places(0):
+                f.store(total, f.load(f.at(total, -lanes, "i32"), "i32", lanes))
+        return is_new

@@ -11,7 +11,7 @@ from tpuhal.errors import CommandError
 from tpuhal.numerics import Array, DType, round_up
 from tpuhal.sim.axis import stepped
 from tpuhal.sim.convolve import Convolve
-from tpuhal.sim.expr import Expr, rearranged
+from tpuhal.sim.expr import Expr, fold, rearranged
 from tpuhal.sim.native.tasks import KernelScratch, NotCompilable
 from tpuhal.sim.ops import Map
 from tpuhal.sim.view import View
@@ -99,6 +99,12 @@ class Planes:
         whole = channels.size - channels.size % block
         blocks = channels[:whole].reshape(-1, 1, block) + positions[:, None]
         return np.concatenate([blocks.ravel(), np.add.outer(positions, channels[whole:]).ravel()])
+
+    def mark_changes(self, marks: View, distance: int) -> Map:
+        """Under a 1x1 kernel: nonzero where a position differs from the one `distance` before it."""
+        planes = self.view[0, 0].raw
+        later, earlier = planes[:, distance : self.positions], planes[:, : self.positions - distance]
+        return Map(marks[distance:], fold(lambda found, a, b: found | a ^ b, 0, later, earlier))
 
     def fill(self, operand: Callable[[Expr], Expr]) -> Iterator[Map]:
         op, n = self._op, self._op.result.shape[0]
