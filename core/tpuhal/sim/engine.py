@@ -13,7 +13,7 @@ from tpuhal.isa import Command, Program
 from tpuhal.messages import naming
 from tpuhal.numerics import Array
 from tpuhal.sim.core import Core, make_cores
-from tpuhal.sim.fingerprint import Fingerprint, fingerprint
+from tpuhal.sim.fingerprint import Decode, Fingerprint, fingerprint
 from tpuhal.sim.instruction_set import SimulatedInstructionSet
 from tpuhal.sim.observing import describe
 from tpuhal.sim.replay import Executor, LoweredCommand, Replay
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tpuhal.sim.kept_replay import KeptReplay, Setting
 
 _FEWEST_COMMANDS_KEPT = 16
+_LONG_COMMAND = 256
 _MOST_MOVES_KEPT = 8
 
 
@@ -50,7 +51,7 @@ class _Prepared(Executable):
     """
 
     engine: "SimulatedEngine"
-    commands: list[Command]
+    commands: Decode
     allocations: dict[int, Array]
     lowered: _Lowered | None = None
     kept: "KeptReplay | None" = None
@@ -85,13 +86,17 @@ class SimulatedEngine(InstructionSetEngine):
     def prepare(
         self, program: Program, cores: tuple[int, ...], *, previous: Executable | None = None
     ) -> Executable:
-        commands = self.decode(program)
-        limits.check("the number of commands", len(commands), limits.COMMANDS)
+        @cache
+        def commands() -> list[Command]:
+            decoded = self.decode(program)
+            limits.check("the number of commands", len(decoded), limits.COMMANDS)
+            return decoded
+
         if not (isinstance(previous, _Prepared) and previous.engine is self and previous.cores == cores):
             previous = None
         earlier, moves = (previous.lowered, previous.moves + 1) if previous else (None, 0)
         # A lowered program is slower to make than a kept one, but quicker to move.
-        name = None if earlier or moves > _MOST_MOVES_KEPT else self._fingerprint(commands, cores)
+        name = None if earlier or moves > _MOST_MOVES_KEPT else self._fingerprint(program, commands, cores)
         if name and (data := disk_cache.read(disk_cache.PLANS, name.name)):
             from tpuhal.sim.kept_replay import restore  # It loads LLVM.
 
@@ -99,7 +104,7 @@ class SimulatedEngine(InstructionSetEngine):
                 if not moves:
                     name.keep()
                 return _Prepared(program, cores, self, commands, kept.allocations, kept=kept, moves=moves)
-        lowered = self._lower_all(commands, cores, earlier)
+        lowered = self._lower_all(commands(), cores, earlier)
         return _Prepared(program, cores, self, commands, lowered.allocations, lowered, unkept=name)
 
     def execute(self, executable: Executable, *, observers: Sequence[CommandObserver] = ()) -> None:
@@ -114,7 +119,9 @@ class SimulatedEngine(InstructionSetEngine):
             executable.kept.run()
             return
         cores = executable.cores
-        lowered = executable.lowered = executable.lowered or self._lower_all(executable.commands, cores, None)
+        lowered = executable.lowered = executable.lowered or self._lower_all(
+            executable.commands(), cores, None
+        )
         compiled = self._executors[cores[0]].compiles(lowered.replay)
         if observers:
             self._observe(lowered, cores, compiled, observers)
@@ -124,28 +131,31 @@ class SimulatedEngine(InstructionSetEngine):
             from tpuhal.sim.kept_replay import keep
 
             name, executable.unkept = executable.unkept, None
-            keep(lowered.replay, lowered.order, self._setting(name, lowered.commands, cores))
+            keep(lowered.replay, lowered.order, self._setting(name, executable.commands, cores))
 
-    def _fingerprint(self, commands: Sequence[Command], cores: tuple[int, ...]) -> Fingerprint | None:
+    def _fingerprint(self, program: Program, commands: Decode, cores: tuple[int, ...]) -> Fingerprint | None:
         """None if the plan is not worth keeping, or may not be kept."""
         executor = self._executors[cores[0]]
         promised = "keeps_plans" in vars(type(self.instruction_set)) and self.instruction_set.keeps_plans
-        if not promised or executor.policy == "never" or len(commands) < _FEWEST_COMMANDS_KEPT:
+        if not promised or executor.policy == "never":
+            return None
+        is_short = sum(len(stream.data) for stream in program.streams) < _FEWEST_COMMANDS_KEPT * _LONG_COMMAND
+        if is_short and len(commands()) < _FEWEST_COMMANDS_KEPT:
             return None
         settings = cores, self._order, self._seed, executor.target_name, executor.threads
-        return fingerprint(self.instruction_set, commands, self._memory, settings)
+        return fingerprint(self.instruction_set, program, commands, self._memory, settings)
 
-    def _setting(self, name: Fingerprint, commands: list[Command], cores: tuple[int, ...]) -> "Setting":
+    def _setting(self, name: Fingerprint, commands: Decode, cores: tuple[int, ...]) -> "Setting":
         from tpuhal.sim.kept_replay import Setting
 
-        contexts = cache(lambda: self.instruction_set.contexts(commands))
+        contexts = cache(lambda: self.instruction_set.contexts(commands()))
         return Setting(
             fingerprint=name,
             commands=commands,
             memory=self._memory,
             cores=[self.cores[core] for core in cores],
             executor=self._executors[cores[0]],
-            lower=lambda at: self._lowered(commands[at], cores[commands[at].core], contexts()[at]),
+            lower=lambda at: self._lowered(commands()[at], cores[commands()[at].core], contexts()[at]),
         )
 
     def _lower_all(

@@ -5,7 +5,7 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -15,7 +15,10 @@ import numpy as np
 from tpuhal import disk_cache
 from tpuhal.errors import AccessError
 from tpuhal.hal import HostMemory, InstructionSet
-from tpuhal.isa import Command
+from tpuhal.isa import Command, Program
+
+Decode = Callable[[], list[Command]]
+"""Gives a program's commands. A kept plan needs few of them or none, so they are decoded on first use."""
 
 
 @attrs.frozen
@@ -36,21 +39,23 @@ class Fingerprint:
 
 
 def fingerprint(
-    instruction_set: InstructionSet, commands: Sequence[Command], memory: HostMemory, settings: object
+    instruction_set: InstructionSet, program: Program, decode: Decode, memory: HostMemory, settings: object
 ) -> Fingerprint | None:
     """`settings` is whatever else matters, and its repr must say all about it."""
     kind = type(instruction_set)
     if (version := _code_version(kind.__module__)) is None:
         return None
-    owners = [(command.engine, command.core, command.group, len(command.data)) for command in commands]
-    context = version, kind.__qualname__, instruction_set.chip.name, settings, owners
-    head = repr(context).encode()
-    shortcut = "at-" + _hash([head, repr(memory.extents).encode(), *(command.data for command in commands)])
+    context = version, kind.__qualname__, instruction_set.chip.name, settings
+    streams = [(s.engine, s.core, s.group, s.count, len(s.data)) for s in program.streams]
+    head = repr((context, streams, memory.extents)).encode()
+    shortcut = "at-" + _hash([head, *(stream.data for stream in program.streams)])
     if kept := disk_cache.read(disk_cache.PLANS, shortcut):
         name, starts = json.loads(kept)
         return Fingerprint(name, tuple(starts))
 
-    parts, numbers = [head], dict[int, int]()
+    commands = decode()
+    owners = [(command.engine, command.core, command.group, len(command.data)) for command in commands]
+    parts, numbers = [repr((context, owners)).encode()], dict[int, int]()
     for command in commands:
         places = {}
         for use in instruction_set.addresses(command):

@@ -16,7 +16,7 @@ from tpuhal.isa import Command
 from tpuhal.numerics import Array, DType
 from tpuhal.sim.axis import stepped
 from tpuhal.sim.core import Core
-from tpuhal.sim.fingerprint import Fingerprint
+from tpuhal.sim.fingerprint import Decode, Fingerprint
 from tpuhal.sim.memories import address_of, is_scratch, owner
 from tpuhal.sim.native import plan_file
 from tpuhal.sim.native.binding import BoundPlan
@@ -32,7 +32,7 @@ class Setting:
     """Where a program is about to run. `lower` takes a command's position."""
 
     fingerprint: Fingerprint
-    commands: Sequence[Command]
+    commands: Decode
     memory: HostMemory
     cores: Sequence[Core]
     executor: Executor
@@ -45,7 +45,7 @@ def keep(replay: Replay, order: Sequence[int], setting: Setting) -> None:
     memories, starts = replay.plan.memories, setting.fingerprint.starts
     slots = {id(memory): slot for slot, memory in enumerate(memories)}
     firsts = {lowered: at for at, (_, lowered) in reversed(list(zip(order, replay.steps, strict=True)))}
-    positions = {id(command): position for position, command in enumerate(setting.commands)}
+    positions = {id(command): position for position, command in enumerate(setting.commands())}
 
     def allocation(start: int) -> list[int]:
         return [starts.index(start)] if start in starts else [start, setting.memory.locate(start, 1)[1].size]
@@ -118,7 +118,7 @@ class KeptReplay:
         self._memories = self._slot_memories(constants)
         self._lowered: dict[int, LoweredCommand] = {}
         self._hoisted: list[tuple[Command, PureHostOp]] = [
-            (setting.commands[position], pure)
+            (setting.commands()[position], pure)
             for position in notes["in_python"]
             for pure in self._lower(position).pure
             if self._written.isdisjoint(pure.sources)
@@ -179,7 +179,7 @@ class KeptReplay:
 
     def _evaluate(self, number: int) -> None:
         position, first, index, _ = self._ops[number]
-        evaluate_op(self._setting.commands[position], self._lower(first).ops[index])
+        evaluate_op(self._setting.commands()[position], self._lower(first).ops[index])
 
     def _redo(self, number: int) -> None:
         _, first, index, ((slot, start), offset, axes) = self._ops[number]
