@@ -149,6 +149,10 @@ class Function:
     def store(self, pointer: Value, value: Value) -> None:
         self.do(f"store {value}, {pointer}, align 1")
 
+    def prefetch(self, pointer: Value) -> None:
+        """Start to read a line into the second-level cache. Any address will do."""
+        self.call("@llvm.prefetch.p0", "void", 1, pointer, *(constant("i32", hint) for hint in (0, 2, 1)))
+
     def load_first(self, pointer: Value, element: str, lanes: int, count: Value) -> Value:
         """A vector of which only `count` lanes are read. The rest are zero."""
         zeros = Value(element, lanes, "zeroinitializer")

@@ -69,8 +69,8 @@ def plan_dot(op: Convolve, form: Grouped, target: Target, scratch: KernelScratch
 
     arguments: list[int | Pointer] = [place(vector)[0], place(totals)[0], terms // stretch]
     operands = []
-    # A tile past the last row repeats that row.
-    row_numbers = np.minimum(np.arange(tiles * lanes), rows - 1)
+    # Past the last row, a tile and the prefetching of the next one repeat that row.
+    row_numbers = np.minimum(np.arange((tiles + 1) * lanes), rows - 1)
     for view in _operands(weights, (rows, terms)):
         offsets = view.axes[0].offsets[row_numbers], view.axes[1].offsets[::stretch].copy()
         arguments += [*place(view), *map(table_pointer, offsets)]
@@ -175,6 +175,8 @@ class _DotWriter:
                 steady[node] = f.resize(elements, self.kernel.nodes[node].element, signed=operand.signed)
                 continue
             with f.loop(0, self.kernel.stretch * operand.bits // 32, lanes) as word:
+                for i in range(lanes):
+                    f.prefetch(f.at(f.at(start, f.word(f.at(rows, row, "i64"), lanes + i)), word, "i32"))
                 columns = _transposed(f, [f.load(f.at(line, word, "i32"), "i32", lanes) for line in lines])
                 for i, column in enumerate(columns):
                     f.store(self._vector(self.columns[node], f.op("add", word, i)), column)

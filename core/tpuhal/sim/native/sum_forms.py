@@ -16,8 +16,6 @@ from tpuhal.sim.native.target import SPELT_OUT, Target
 from tpuhal.sim.rules import flush
 from tpuhal.sim.sums import AlternatingSum
 
-_READ_INTO_L2 = (0, 2, 1)
-
 
 @attrs.frozen(kw_only=True)
 class Tile(FloatSteps):
@@ -58,8 +56,7 @@ class Tile(FloatSteps):
         f, lanes = self.f, self.target.lanes
         tap = f.at(self.image, f.word(self.taps, term))
         # The next tile's elements, which another core may have staged.
-        ahead = f.at(tap, 2 * self.width * lanes - 1, element)
-        f.call("@llvm.prefetch.p0", "void", 1, ahead, *(constant("i32", hint) for hint in _READ_INTO_L2))
+        f.prefetch(f.at(tap, 2 * self.width * lanes - 1, element))
         vectors = [f.load(f.at(tap, i * lanes, element), element, lanes) for i in range(self.width)]
         for row in self.weights:
             weight = f.splat(f.load(f.at(row, term, element), element), lanes)
