@@ -82,7 +82,9 @@ def is_nan(x: Expr) -> Expr:
 
 def flush(x: Expr, *, below: float = SMALLEST_NORMAL) -> Expr:
     """An f32 whose subnormals have become zeros of their sign."""
-    return select(abs(x) < below, from_bits(bits(x) & SIGN), x)
+    flushed = select(abs(x) < below, from_bits(bits(x) & SIGN), x)
+    flushed.value = "flush"  # A kernel may know that it is idle.
+    return flushed
 
 
 def multiply_flushing(a: Expr, b: Expr) -> Expr:

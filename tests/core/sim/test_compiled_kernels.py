@@ -493,6 +493,24 @@ def test_a_vector_times_weights_that_are_computed_on_the_way(planner, stored, gr
     assert_same(planner, [product], result)
 
 
+def test_dequantising_takes_a_shortcut_only_for_moderate_scales(planner):
+    rng, odd = (
+        np.random.default_rng(0),
+        [0, 1e-39, 2.0**-126, 2.0**-41, 2.0**-40, 2.0**41, 3e38, np.inf, np.nan],
+    )
+    scales = rng.standard_normal((17 * len(odd), 2))
+    scales[::17] = np.array(odd)[:, None]
+    steady = host_view(scales.astype(BF16.numpy)).take(1, np.arange(128) // 64)
+    whole = expr.to_float(load(host_view(values(rng, I8, steady.shape))))
+    scaled = rules.flush(whole * load(steady), below=2.0**-123)
+    weights = rules.round_float(select(rules.is_nan(scaled), 3.0, scaled), BF16)
+    vector, result = rng.standard_normal((128, 1)).astype(BF16.numpy), np.zeros((len(scales), 1), np.float32)
+    product = matmul(host_view(result), weights, load(host_view(vector)), 128, rule=GroupedSum())
+    kernels = [call.kernel for task in planner.tasks(product) for call in task.calls]
+    assert any(isinstance(kernel, DotKernel) and kernel.has_shortcut for kernel in kernels)
+    assert_same(planner, [product], result)
+
+
 @pytest.mark.parametrize("spread", [0, 30, 120])
 def test_a_vector_flushes_subnormal_weights_however_large_its_factors(planner, spread):
     rng, result = np.random.default_rng(spread), np.zeros((160, 1), np.float32)

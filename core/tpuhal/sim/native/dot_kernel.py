@@ -23,6 +23,7 @@ from tpuhal.sim.native.float_steps import FloatSteps
 from tpuhal.sim.native.grouped_form import Grouped, add_truncated, magnitude
 from tpuhal.sim.native.map_kernel import OperandForm, Spacing
 from tpuhal.sim.native.map_plan import described, item_calls, plan_map
+from tpuhal.sim.native.moderate_scales import with_shortcut
 from tpuhal.sim.native.primitives import Node, apply, constant_of, scalar_of
 from tpuhal.sim.native.target import Target
 from tpuhal.sim.native.tasks import (
@@ -66,6 +67,10 @@ def plan_dot(op: Convolve, form: Grouped, target: Target, scratch: KernelScratch
         chunk, staged = lanes, scratch.private((rows, terms), DType.F32, lanes, threads)
         calls, weights = item_calls(Map(staged, bits(weights)), target, 0), load(staged)
     stretch = _stretch(weights, (rows, terms), form, target)
+    loads = (node for node in nodes(weights) if node.op == "load")
+    steady = [node for node in loads if _spacing(aligned(node, (rows, terms)), stretch) == "same"]
+    shorter = with_shortcut(weights, steady)
+    weights = weights if shorter is None else shorter
 
     arguments: list[int | Pointer] = [place(vector)[0], place(totals)[0], terms // stretch]
     operands = []
@@ -76,7 +81,11 @@ def plan_dot(op: Convolve, form: Grouped, target: Target, scratch: KernelScratch
         arguments += [*place(view), *map(table_pointer, offsets)]
         operands.append(OperandForm(view.dtype.bits, view.dtype.is_signed, _spacing(view, stretch)))
     expression, numbers = described(nodes(weights))
-    calls.append(Call(DotKernel(form, expression, tuple(operands), stretch), [*arguments, *numbers]))
+    calls.append(
+        Call(
+            DotKernel(form, expression, tuple(operands), stretch, shorter is not None), [*arguments, *numbers]
+        )
+    )
 
     before = [task for stage in stages for task in plan_map(stage, target, scratch, threads)]
     product = Task(calls, rows, chunk, int(rows * terms / lanes / _MACS_PER_LANE_NANOSECOND))
@@ -107,13 +116,15 @@ class DotKernel(NamedTuple):
     """The weights are an expression of `operands`, each "dense" or the "same" within a `stretch` of terms.
 
     It takes the vector, the totals and the number of stretches; each operand's place, and its offsets for
-    the rows and for the stretches; and then the expression's scalars.
+    the rows and for the stretches; and then the expression's scalars. If it `has_shortcut`, the
+    expression is one that `with_shortcut` gave.
     """
 
     form: Grouped
     nodes: tuple[Node, ...]
     operands: tuple[OperandForm, ...]
     stretch: int
+    has_shortcut: bool
 
     def source(self, name: str, target: Target) -> str:
         f = kernel_function(name)
@@ -145,10 +156,11 @@ class _DotWriter:
             total = f.variable(f.load(f.at(totals, row, "float"), "float", lanes))
             with f.loop(0, f.word(arguments, 2)) as number:
                 steady = self._evaluated(self.numbers | self._read(row, number))
+                is_rare = steady[self.kernel.nodes[-1].args[0]] if self.kernel.has_shortcut else None
                 factors = f.at(vector, f.op("mul", number, stretch), "float")
                 with f.loop(0, stretch, self.kernel.form.rule.group) as first:
                     multiply = partial(self._multiply, first, factors, steady)
-                    total.set(self._add_group(total.get(), multiply, least))
+                    total.set(self._add_group(total.get(), multiply, least, is_rare))
             f.store(f.at(totals, row, "float"), total.get())
         f.leave(constant("i32", 0))
 
@@ -185,12 +197,14 @@ class _DotWriter:
     def _multiply(self, first: Value, factors: Value, steady: dict[int, Value], flushing: bool) -> Value:
         """Store a group's products, and return the bits of the largest."""
         f, lanes = self.f, self.lanes
-        largest = f.variable(constant("i32", 0, lanes))
+        largest, root = f.variable(constant("i32", 0, lanes)), len(self.kernel.nodes) - 1
+        if self.kernel.has_shortcut and not flushing:
+            root = self.kernel.nodes[root].args[2]
         with f.loop(0, self.kernel.form.rule.group, _WORD_BYTES) as index:
             term = f.op("add", first, index)
             for i in range(_WORD_BYTES):
                 dense = {node: self._element(node, term, i) for node in self.operands if node not in steady}
-                weight = self._evaluated(steady | dense)[len(self.kernel.nodes) - 1]
+                weight = self._evaluated(steady | dense)[root]
                 factor = f.splat(f.load(f.at(factors, f.op("add", term, i), "float"), "float"), lanes)
                 if flushing:
                     product = self.steps.multiply(self.steps.flushed(weight), factor)
@@ -200,11 +214,15 @@ class _DotWriter:
                 largest.set(f.intrinsic("smax", largest.get(), magnitude(f, product)))
         return largest.get()
 
-    def _add_group(self, before: Value, multiply: Callable[[bool], Value], least: Value) -> Value:
+    def _add_group(
+        self, before: Value, multiply: Callable[[bool], Value], least: Value, is_rare: Value | None
+    ) -> Value:
         f, form, lanes = self.f, self.kernel.form, self.lanes
         total, largest = f.variable(before), multiply(False)
-        small = f.any(f.compare("ult", f.op("sub", largest, 1), least))
-        unusual = f.op("or", small, form.any_unusual(f, [largest]))
+        small = f.compare("ult", f.op("sub", largest, 1), least)
+        unusual = f.op(
+            "or", f.any(f.op("or", small, is_rare) if is_rare else small), form.any_unusual(f, [largest])
+        )
         with f.when(unusual, rare=True):
             multiply(True)
             count = constant("i64", form.rule.group)
