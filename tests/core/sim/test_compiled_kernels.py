@@ -521,7 +521,7 @@ def test_a_vector_flushes_subnormal_weights_however_large_its_factors(planner, s
     assert_same(planner, [matmul(host_view(result), *operands, 64, rule=GroupedSum())], result)
 
 
-@pytest.mark.parametrize("rows", [33, 400])
+@pytest.mark.parametrize("rows", [129, 400])
 @pytest.mark.parametrize("bias", [(1,), (900,)], ids=["by row", "by column"])
 def test_columns_that_repeat_give_the_same_sums_as_if_they_were_computed(planner, rows, bias):
     rng, result = np.random.default_rng(rows), np.zeros((rows, 900), np.float32)

@@ -28,6 +28,7 @@ from tpuhal.sim.view import View, is_one_to_one
 _CACHED_BYTES = 1 << 18
 _MOST_ROWS = 32
 _FEWEST_VECTORS = 4
+_ROWS_WORTH_COMPARING = 128
 
 
 def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, threads: int) -> list[Task]:
@@ -121,7 +122,7 @@ def _may_repeat(op: Convolve, form: SumForm, vectors: int) -> bool:
     starts = (aligned(node, op.result.shape) for node in leaves)
     if any(axis.step != 0 for view in starts for axis in (view.axes[0], *view.axes[2:4])):
         return False
-    is_large = op.result.shape[1] >= _MOST_ROWS and vectors > _FEWEST_VECTORS
+    is_large = op.result.shape[1] >= _ROWS_WORTH_COMPARING and vectors > _FEWEST_VECTORS
     return isinstance(form, Grouped) and op.window.kernel == (1, 1) and is_large
 
 
