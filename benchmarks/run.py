@@ -82,7 +82,7 @@ def time_starts(folder, networks):
             [sys.executable, HERE / "contestants.py", name, folder / model, folder / network.inputs]
             for name, model in (("tpuhal", network.model), ("onnxruntime", network.onnx))
         ]
-        rounds = [[seconds_of(command, 1) for command in commands] for _ in range(6)]
+        rounds = [[seconds_of(command, 1) for command in commands] for _ in range(16)]
         ours, theirs = np.median(rounds[1:], axis=0)
         table.add_row(network.label, network.chip, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}")
     return table
