@@ -18,6 +18,7 @@ from pathlib import Path
 
 PROMPT = [1, 4093, 198, 1780, 314, 260, 3575, 282, 4649, 47, 2, 198, 1, 520, 9531, 198]
 TOKENS = 12
+ROUNDS = 5
 
 
 def measure(model, tree):
@@ -50,14 +51,17 @@ def main():
     if arguments.measure:
         print(json.dumps(measure(arguments.model, arguments.measure)))
         return
-    texts = set()
-    for tree in filter(None, (Path(__file__).resolve().parents[1], arguments.release)):
-        with tempfile.TemporaryDirectory() as cache:
-            cold, warm = (in_a_new_process(arguments.model, tree, cache) for _ in range(2))
-        texts |= {tuple(cold["tokens"]), tuple(warm["tokens"])}
-        first = f"first token after {warm['first']:.1f} s ({cold['first']:.1f} s with an empty cache)"
-        print(f"{tree}: {first}, then {warm['rate']:.1f} a second")
-    if len(texts) > 1:
+    trees = list(filter(None, (Path(__file__).resolve().parents[1], arguments.release)))
+    with tempfile.TemporaryDirectory() as cache:
+        # A shared machine slows down for seconds at a time, so the trees take turns and keep their best.
+        rounds = [
+            [in_a_new_process(arguments.model, tree, cache) for tree in trees] for _ in range(1 + ROUNDS)
+        ]
+    for tree, (cold, *warm) in zip(trees, zip(*rounds, strict=True), strict=True):
+        first, rate = min(run["first"] for run in warm), max(run["rate"] for run in warm)
+        waits = f"first token after {first:.1f} s ({cold['first']:.1f} s with an empty cache)"
+        print(f"{tree}: {waits}, then {rate:.1f} a second")
+    if len({tuple(run["tokens"]) for runs in rounds for run in runs}) > 1:
         sys.exit("the runs gave different tokens")
 
 
