@@ -118,6 +118,14 @@ def test_a_crash_leaves_the_old_model_and_the_edit_can_be_repeated(name, writes,
     assert names_in(tmp_path) == ["alone", path.name]
 
 
+def test_a_file_that_was_cut_short_after_a_crash_is_refused(tmp_path, monkeypatch):
+    path = copy_of("bm1684x/digits", tmp_path)
+    interrupt(path, monkeypatch, 2, cleans_up=False)
+    path.write_bytes(path.read_bytes()[:1024])
+    with pytest.raises(tpuhal.FileError, match="cut short"):
+        formats.read(path)
+
+
 def test_ctrl_c_undoes_the_edit(tmp_path, monkeypatch):
     path = copy_of("bm1684x/digits", tmp_path)
     before = path.read_bytes()

@@ -11,7 +11,9 @@ import tpuhal
 from helpers import graphs
 from helpers.bm168x_programs import build
 from tpuhal import registry
+from tpuhal.builder import Builder
 from tpuhal.hal import Board, HostCpu
+from tpuhal.numerics import DType
 from tpuhal_bm168x.isa import CHIPS
 from tpuhal_profile import compare_boards, estimate_language_model, find_board, list_boards, profile_model
 from tpuhal_profile.scheduling import Task, schedule
@@ -163,6 +165,18 @@ def test_a_strided_copy_costs_up_to_a_cycle_for_each_element():
     copies = (build(chip, "arith.copy", **shape, res0_w_str=stride, cmd_id=1) for stride in (1, 4, 200))
     dense, fourth, far = (instruction_set.timing.cycles(*instruction_set.describe([copy])) for copy in copies)
     assert (fourth - dense, far - dense) == (40 - 10, 640 - 10)
+
+
+@pytest.mark.parametrize(("stride", "rows_read"), [(1, 1), (2, 2), (8, 4)])
+def test_a_strided_convolution_takes_a_cycle_for_each_row_that_a_tile_reads(stride, rows_read):
+    with tpuhal.open_device("bm1684x-sim") as device:
+        builder, instruction_set = Builder(device), device.instruction_set
+        image, result = (builder.tensor(DType.I8, (1, 64, 1, width)) for width in (40 * stride, 40))
+        builder.convolve(result, image, builder.filters(np.ones((64, 64, 1, 1), np.int8)), stride=stride)
+        steps = instruction_set.describe(instruction_set.decode(builder.build().program))
+    (product,) = (step for step in steps if step.macs)
+    start_up, tiles = 23, 40 // 4
+    assert instruction_set.timing.cycles(product) == start_up + tiles * rows_read
 
 
 def test_profiling_leaves_the_garbage_collector_on():
