@@ -1,7 +1,7 @@
 """What makes an error's message more useful: where it arose, and what may have been meant."""
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from contextlib import ContextDecorator
 
 from tpuhal.errors import Error
 
@@ -11,10 +11,8 @@ def name_place(error: Error, place: object) -> None:
     error.args = (f"{place}: {error}",)
 
 
-class _Naming:
+class _Naming(ContextDecorator):
     """A class, because a generator would take several times as long for each of a model's commands."""
-
-    __slots__ = ("_place",)
 
     def __init__(self, place: object) -> None:
         self._place = place
@@ -26,7 +24,7 @@ class _Naming:
             name_place(error, self._place)
 
 
-def naming(place: object) -> "AbstractContextManager[None, None]":
+def naming(place: object) -> _Naming:
     """Put a file, subnet or command before the message of any `tpuhal.Error` in the block."""
     return _Naming(place)
 
