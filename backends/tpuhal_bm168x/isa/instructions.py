@@ -109,12 +109,19 @@ class InstructionTable(Mapping[str, Instruction]):
         return instruction, instruction.layouts[-1 if short else 0]
 
 
+@cache
+def mask(layout: Layout, *names: str) -> int:
+    """The bits of those of these fields that a layout has."""
+    return sum(field.insert(0, field.values[-1]) for field in filter(None, map(layout.find, names)))
+
+
 class _Head:
     """The fields that tell an engine's instructions and forms apart, and a mask of their bits."""
 
     def __init__(self, layout: Layout) -> None:
-        self.fields = [layout.fields[layout.aliases[name]] for name in ("short", "opcode", "variant")]
-        self.mask = sum(field.insert(0, field.values[-1]) for field in self.fields)
+        names = "short", "opcode", "variant"
+        self.fields = [layout.fields[layout.aliases[name]] for name in names]
+        self.mask = mask(layout, *names)
 
 
 @cache

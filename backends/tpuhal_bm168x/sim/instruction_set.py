@@ -1,15 +1,15 @@
 """A chip's commands with their meaning."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from functools import cache
 from typing import cast
 
 from tpuhal.hal import DynamicLaunch, LayerWork, Release
-from tpuhal.isa import Command, Layout
+from tpuhal.isa import Command
 from tpuhal.numerics import DType
 from tpuhal.sim import Core, Op, SimulatedInstructionSet
 from tpuhal_bm168x.isa.chips import CHIPS
 from tpuhal_bm168x.isa.commands import Bm168xInstructionSet
+from tpuhal_bm168x.isa.instructions import mask
 from tpuhal_bm168x.sim.lowering import lower
 from tpuhal_bm168x.sim.operands import Operation
 from tpuhal_bm168x.sim.static_tables import static_tables
@@ -32,7 +32,7 @@ class LoweredInstructionSet(Bm168xInstructionSet, SimulatedInstructionSet):
         return register_states(commands)
 
     def identity(self, command: Command) -> Hashable:
-        return command.engine, int.from_bytes(command.data, "little") & ~_id_bits(command.layout)
+        return command.engine, int.from_bytes(command.data, "little") & ~mask(command.layout, "id", "wait_id")
 
     def lower(self, command: Command, core: Core, context: Hashable) -> Iterable[Op]:
         return lower(Operation(self.chip, command, core, dict(cast(Registers, context))))
@@ -55,9 +55,3 @@ class LoweredInstructionSet(Bm168xInstructionSet, SimulatedInstructionSet):
         from tpuhal_bm168x.dynamic.listing import describe
 
         return describe(ir, inputs, outputs, release)
-
-
-@cache
-def _id_bits(layout: Layout) -> int:
-    ids = filter(None, map(layout.find, ("id", "wait_id")))
-    return sum(field.insert(0, field.values[-1]) for field in ids)

@@ -361,6 +361,11 @@ def aligned(node: Expr, shape: Shape) -> View:
     return view.broadcast((*shape, view.shape[-1]))
 
 
+def with_args(node: Expr, args: tuple[Expr, ...]) -> Expr:
+    """The same operation on other arguments, which must keep it within its range."""
+    return Expr(node.op, node.kind, args, (node.low, node.high), node.value)
+
+
 def rearranged(root: Expr, shape: Shape, change: Callable[[View], View]) -> Expr:
     """An expression over `shape`, indexed otherwise: `change` slices or permutes the first axes of a view."""
     new: dict[Expr, Expr] = {}

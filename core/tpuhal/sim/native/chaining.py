@@ -16,7 +16,7 @@ from tpuhal.errors import CommandError
 from tpuhal.numerics import Array, DType
 from tpuhal.sim.axis import stepped
 from tpuhal.sim.convolve import Convolve
-from tpuhal.sim.expr import Expr, aligned, nodes, rearranged, wrap
+from tpuhal.sim.expr import Expr, aligned, nodes, rearranged, with_args, wrap
 from tpuhal.sim.native.forwarding import with_weights_at_source
 from tpuhal.sim.native.map_plan import reads_what_it_writes, row_length
 from tpuhal.sim.native.round_trips import without_round_trips
@@ -212,8 +212,7 @@ def _replaced(root: Expr, loads: Sequence[Expr], stored: Expr) -> Expr:
     new = {node: wrap(stored, node.value.dtype) for node in loads}
     for node in nodes(root):
         if node not in new:
-            args = tuple(new[arg] for arg in node.args)
-            new[node] = Expr(node.op, node.kind, args, (node.low, node.high), node.value)
+            new[node] = with_args(node, tuple(new[arg] for arg in node.args))
     return without_round_trips(new[root])
 
 

@@ -118,12 +118,12 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
 
 def _may_repeat(op: Convolve, form: SumForm, vectors: int) -> bool:
     """Whether equal columns give equal sums, and the sums are dear enough to look for those."""
+    is_large = op.result.shape[1] >= _ROWS_WORTH_COMPARING and vectors > _FEWEST_VECTORS
+    if not (isinstance(form, Grouped) and op.window.kernel == (1, 1) and is_large):
+        return False
     leaves = (node for x in op.initial for node in nodes(x) if node.op in LEAVES)
     starts = (aligned(node, op.result.shape) for node in leaves)
-    if any(axis.step != 0 for view in starts for axis in (view.axes[0], *view.axes[2:4])):
-        return False
-    is_large = op.result.shape[1] >= _ROWS_WORTH_COMPARING and vectors > _FEWEST_VECTORS
-    return isinstance(form, Grouped) and op.window.kernel == (1, 1) and is_large
+    return all(axis.step == 0 for view in starts for axis in (view.axes[0], *view.axes[2:4]))
 
 
 def _finishes_by_rows(op: Convolve) -> bool:

@@ -63,10 +63,11 @@ def plan_dot(op: Convolve, form: Grouped, target: Target, scratch: KernelScratch
 
     weights = rearranged(op.weights, op.weight_shape, lambda view: view[:, :, 0, 0])
     chunk, calls = -(-tiles // (4 * threads)) * lanes, []
-    if not _stretch(weights, (rows, terms), form, target):
+    stretch = _stretch(weights, (rows, terms), form, target)
+    if not stretch:
         chunk, staged = lanes, scratch.private((rows, terms), DType.F32, lanes, threads)
         calls, weights = item_calls(Map(staged, bits(weights)), target, 0), load(staged)
-    stretch = _stretch(weights, (rows, terms), form, target)
+        stretch = _stretch(weights, (rows, terms), form, target)
     loads = (node for node in nodes(weights) if node.op == "load")
     steady = [node for node in loads if _spacing(aligned(node, (rows, terms)), stretch) == "same"]
     shorter = with_shortcut(weights, steady)

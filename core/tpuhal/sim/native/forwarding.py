@@ -21,11 +21,13 @@ def with_weights_at_source(product: Convolve, copy: Map) -> Convolve | None:
         return None
     copied, source = copy.result, copy.operands[0]
     length, starts, origins = _runs(copied, source)
+    if length < _SHORTEST_RUN:
+        return None
     moved = 0
 
     def at_source(view: View) -> View:
         nonlocal moved
-        if length < _SHORTEST_RUN or not view.may_overlap(copied):
+        if not view.may_overlap(copied):
             return view
         low, high = view[0].extent
         lows = low + view.axes[0].offsets

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from functools import reduce
 from operator import or_
 
-from tpuhal.sim.expr import Expr, nodes, rarely
+from tpuhal.sim.expr import Expr, nodes, rarely, with_args
 
 _LEAST, _MOST = 2.0**-40, 2.0**40
 _SAFE = 2.0**120
@@ -30,7 +30,7 @@ def with_shortcut(root: Expr, steady: Collection[Expr]) -> Expr | None:
         elif node.op == "select" and _is_idle(node, args[0], sizes):
             new[node], dropped = args[2], dropped + 1
         else:
-            new[node] = Expr(node.op, node.kind, args, (node.low, node.high), node.value) if args else node
+            new[node] = with_args(node, args) if args else node
             if found := _sizes(new[node], sizes):
                 sizes[new[node]] = found
     return rarely(reduce(or_, extreme), root, new[root]) if extreme and dropped else None
@@ -53,7 +53,7 @@ def _is_idle(select: Expr, condition: Expr, known: dict[Expr, _Sizes]) -> bool:
     if select.value == "flush":
         size, bound = condition.args
         return size.args[0] in known and bound.value <= known[size.args[0]][0]
-    test = condition.args[0] if condition.op == "not" else condition
-    return (
-        test is not condition and test.op == "eq" and test.args[0] is test.args[1] and test.args[0] in known
-    )
+    if condition.op != "not":
+        return False
+    test = condition.args[0]
+    return test.op == "eq" and test.args[0] is test.args[1] and test.args[0] in known

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tpuhal.sim.evaluate import evaluate
-from tpuhal.sim.expr import Expr, load, nodes
+from tpuhal.sim.expr import Expr, load, nodes, with_args
 from tpuhal.sim.memories import host_view
 
 _MOST_VALUES = 1024
@@ -15,7 +15,7 @@ def without_round_trips(root: Expr) -> Expr:
     for node in ordered:
         if node not in new:
             args = tuple(new[arg] for arg in node.args)
-            new[node] = Expr(node.op, node.kind, args, (node.low, node.high), node.value)
+            new[node] = with_args(node, args)
             if node.op == "to_float" and node.kind == "f32" and args[0].kind == "int":
                 new |= dict.fromkeys(_equals(node, ordered), new[node])
     return new[root]
@@ -32,8 +32,7 @@ def _equals(converted: Expr, ordered: list[Expr]) -> list[Expr]:
         if node.op in ("constant", "scalar") or node is converted:
             tried.setdefault(node, node)
         elif node.args and node.op not in ("lookup", "fold") and tried.keys() >= set(node.args):
-            args = tuple(tried[arg] for arg in node.args)
-            tried[node] = Expr(node.op, node.kind, args, (node.low, node.high), node.value)
+            tried[node] = with_args(node, tuple(tried[arg] for arg in node.args))
             if node.kind == "f32" and evaluate(tried[node], values.shape).tobytes() == values.tobytes():
                 found.append(node)
     return found
