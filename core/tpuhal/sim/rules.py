@@ -160,7 +160,16 @@ def narrow(
         rounded = _narrow_magnitude(magnitude, negative, dtype, rounding) | sign
     if is_integer:
         return rounded
-    return select(is_nan(x), (1 << dtype.bits - 1) - 1 if nan is None else nan, rounded)
+    result = select(is_nan(x), (1 << dtype.bits - 1) - 1 if nan is None else nan, rounded)
+    if rounding is Rounding.HALF_EVEN:
+        result.value = dtype  # For `narrowed`.
+    return result
+
+
+def narrowed(node: Expr) -> tuple[Expr, DType] | None:
+    """The arguments of the `narrow` to nearest even that made a node, if one did."""
+    is_marked = node.op == "select" and isinstance(node.value, DType)
+    return (node.args[0].args[0].args[0], node.value) if is_marked else None
 
 
 def _narrow_magnitude(magnitude: Expr, negative: Expr, dtype: DType, rounding: Rounding) -> Expr:

@@ -5,47 +5,20 @@ import numpy as np
 import pytest
 
 import tpuhal
+from helpers.compiled_ops import assert_same, kernels_of
 from tpuhal.numerics import DType, Rounding
 from tpuhal.sim import Convolve, Map, Window, block_code, copy, expr, host_view, matmul, rules, windows
 from tpuhal.sim.expr import load, scalar, select
-from tpuhal.sim.memories import LocalMemory, ScratchArena
+from tpuhal.sim.memories import LocalMemory
 from tpuhal.sim.native import block_kernel, compiler, plan, self_check, sum_forms, target, winograd
 from tpuhal.sim.native.dot_kernel import DotKernel
 from tpuhal.sim.native.planner import Planner
 from tpuhal.sim.native.product_kernel import ProductKernel
-from tpuhal.sim.replay import redo_sums
 from tpuhal.sim.sums import AlternatingSum, GroupedSum, IntegerSum
 from tpuhal.sim.truncating_sum import TruncatingSum
 
 FLOAT_EDGES = [0, -0.0, 0.5, -0.5, 1.5, 2.5, 1e-45, 1e-39, 2.0**-126, 1 - 2.0**-24, 6e-8, 2.0**-25, 6.1e-5]
 FLOAT_EDGES += [65504, 65519, 65520, 2.0**31, -(2.0**31), 2.0**32, 3.4e38, np.inf, -np.inf, np.nan]
-
-
-@pytest.fixture(params=["host", "avx2", "generic", "wide"])
-def planner(request):
-    if request.param == "wide":  # AVX-512's tiles and vectors, in instructions that any host has.
-        spelt_out = attrs.evolve(target.named("host"), pair_product="", quad_product="")
-        return Planner(attrs.evolve(spelt_out, lanes=16, registers=32, masks=True), 2)
-    try:
-        return Planner(target.named(request.param), {"host": 3, "avx2": 1, "generic": 2}[request.param])
-    except tpuhal.InputError as error:
-        pytest.skip(str(error))
-
-
-def assert_same(planner, ops, *memories):
-    """Run both forms from the same state of `memories`."""
-    ScratchArena().place(view for op in ops for view in (*op.reads, *op.writes))
-    before = [memory.copy() for memory in memories]
-    for op in ops:
-        op.evaluate()
-    wanted = [memory.copy() for memory in memories]
-    for memory, state in zip(memories, before, strict=True):
-        memory[...] = state
-    tasks = [planner.tasks(op) for op in ops]
-    assert None not in tasks
-    planner.bound_plan(tasks).run(None, lambda i: [redo_sums(ops[i], t.redo) for t in tasks[i] if t.redo])
-    for memory, want in zip(memories, wanted, strict=True):
-        np.testing.assert_array_equal(memory.view(f"u{memory.itemsize}"), want.view(f"u{memory.itemsize}"))
 
 
 def values(rng, dtype, shape):
@@ -489,7 +462,7 @@ def test_a_vector_times_weights_that_are_computed_on_the_way(planner, stored, gr
         GroupedSum(group=group),
     )
     product = matmul(host_view(result), weights, load(host_view(vector)), terms, rule=rule)
-    assert any(isinstance(call.kernel, DotKernel) for task in planner.tasks(product) for call in task.calls)
+    assert any(isinstance(kernel, DotKernel) for kernel in kernels_of(planner, product))
     assert_same(planner, [product], result)
 
 
@@ -506,7 +479,7 @@ def test_dequantising_takes_a_shortcut_only_for_moderate_scales(planner):
     weights = rules.round_float(select(rules.is_nan(scaled), 3.0, scaled), BF16)
     vector, result = rng.standard_normal((128, 1)).astype(BF16.numpy), np.zeros((len(scales), 1), np.float32)
     product = matmul(host_view(result), weights, load(host_view(vector)), 128, rule=GroupedSum())
-    kernels = [call.kernel for task in planner.tasks(product) for call in task.calls]
+    kernels = kernels_of(planner, product)
     assert any(isinstance(kernel, DotKernel) and kernel.has_shortcut for kernel in kernels)
     assert_same(planner, [product], result)
 
@@ -537,6 +510,6 @@ def test_columns_that_repeat_give_the_same_sums_as_if_they_were_computed(planner
         rule=GroupedSum(),
         initial=(start,),
     )
-    kernels = [call.kernel for task in planner.tasks(product) for call in task.calls]
+    kernels = kernels_of(planner, product)
     assert any(getattr(kernel, "skips_repeats", False) for kernel in kernels) == (bias == (1,))
     assert_same(planner, [product], result)

@@ -10,6 +10,8 @@ from tpuhal.sim.convolve import Convolve
 from tpuhal.sim.expr import aligned, bits, load, nodes, rearranged, views
 from tpuhal.sim.memories import host_view, scratch
 from tpuhal.sim.native import dot_kernel, winograd
+from tpuhal.sim.native.estimated_form import Estimated
+from tpuhal.sim.native.estimated_plan import Estimation, estimated_form
 from tpuhal.sim.native.grouped_form import Grouped
 from tpuhal.sim.native.map_kernel import LEAVES
 from tpuhal.sim.native.map_plan import item_calls, plan_map, plan_maps, reads_what_it_writes, uses
@@ -43,11 +45,14 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
     if by_channels and run == 2 and winograd.suits(op):
         return winograd.plan_winograd(op, target, kernel_scratch, threads)
     groups = _group_starts(op, form)
-    if isinstance(form, Grouped) and Overlapped.suits(form.rule, groups, target):
-        form = Overlapped(form.rule)
     block = op.channels if op.block > op.channels or op.block % run else op.block
-    planes = Planes(op, run, target.lanes, kernel_scratch)
-    taps, vectors = planes.taps(block), planes.positions // target.lanes
+    estimation = None
+    if isinstance(form, Grouped) and (estimated := estimated_form(op, form.rule, target)):
+        form, estimation = estimated, Estimation(op, form.rule, groups, target, kernel_scratch)
+    elif isinstance(form, Grouped) and Overlapped.suits(form.rule, groups, target):
+        form = Overlapped(form.rule)
+    planes = estimation.planes if estimation else Planes(op, run, target.lanes, kernel_scratch)
+    taps, vectors = estimation.taps if estimation else planes.taps(block), planes.positions // target.lanes
     tile_rows, tile_vectors = form.shape(target)
     if m < tile_rows:
         tile_rows, tile_vectors = 1, _FEWEST_VECTORS
@@ -66,7 +71,10 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
         return kernel_scratch.shared((m, *shape), op.total_type)
 
     fused = by_rows and by_channels
-    weights, totals = rows_of((taps.size,), by_rows), rows_of((form.chains, planes.positions), fused)
+    weights, totals = (
+        rows_of((estimation.row_length if estimation else taps.size,), by_rows),
+        rows_of((form.chains, planes.positions), fused),
+    )
     sums = planes.outputs(totals[:, 0])
     before = [*fill_weights(weights, op, form.operand(op.weights, target), block, run)]
     read = [use for stage in before for use in uses(stage, 0)]
@@ -99,6 +107,13 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
         calls[:0] = [call for stage in before for call in item_calls(stage, target, 0)]
     else:
         tasks += plan_maps(before, 0, target, threads)
+    if estimation:
+        tasks += estimation.image_tasks(threads)
+        if by_rows:
+            calls.insert(-1, estimation.weight_norms(weights))
+        else:
+            tasks.append(Task([estimation.weight_norms(weights)], m, m, 1))
+        calls.append(estimation.settling(weights, totals, valid, by_rows=by_rows))
     if excess is not None:
         offsets = host_view(np.full(4 * target.lanes, offset % 256, np.uint8))
         surplus = kernel.call(weights, excess, offsets, np.zeros_like(taps), target)
@@ -119,7 +134,7 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
 def _may_repeat(op: Convolve, form: SumForm, vectors: int) -> bool:
     """Whether equal columns give equal sums, and the sums are dear enough to look for those."""
     is_large = op.result.shape[1] >= _ROWS_WORTH_COMPARING and vectors > _FEWEST_VECTORS
-    if not (isinstance(form, Grouped) and op.window.kernel == (1, 1) and is_large):
+    if not (isinstance(form, Grouped | Estimated) and op.window.kernel == (1, 1) and is_large):
         return False
     leaves = (node for x in op.initial for node in nodes(x) if node.op in LEAVES)
     starts = (aligned(node, op.result.shape) for node in leaves)

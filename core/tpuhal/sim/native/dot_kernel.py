@@ -8,7 +8,7 @@ group's largest product is so large that a subnormal weight or product is cut to
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -18,13 +18,14 @@ import numpy as np
 from tpuhal.numerics import DType
 from tpuhal.sim.convolve import Convolve
 from tpuhal.sim.expr import Expr, aligned, bits, load, nodes, rearranged
-from tpuhal.sim.native.code import Function, Value, constant, module
+from tpuhal.sim.native.code import Value, constant, module
 from tpuhal.sim.native.float_steps import FloatSteps
 from tpuhal.sim.native.grouped_form import Grouped, add_truncated, magnitude
 from tpuhal.sim.native.map_kernel import OperandForm, Spacing
 from tpuhal.sim.native.map_plan import described, item_calls, plan_map
 from tpuhal.sim.native.moderate_scales import with_shortcut
 from tpuhal.sim.native.primitives import Node, apply, constant_of, scalar_of
+from tpuhal.sim.native.shuffles import transposed
 from tpuhal.sim.native.target import Target
 from tpuhal.sim.native.tasks import (
     Call,
@@ -190,7 +191,7 @@ class _DotWriter:
             with f.loop(0, self.kernel.stretch * operand.bits // 32, lanes) as word:
                 for i in range(lanes):
                     f.prefetch(f.at(f.at(start, f.word(f.at(rows, row, "i64"), lanes + i)), word, "i32"))
-                columns = _transposed(f, [f.load(f.at(line, word, "i32"), "i32", lanes) for line in lines])
+                columns = transposed(f, [f.load(f.at(line, word, "i32"), "i32", lanes) for line in lines])
                 for i, column in enumerate(columns):
                     f.store(self._vector(self.columns[node], f.op("add", word, i)), column)
         return steady
@@ -253,16 +254,3 @@ class _DotWriter:
 
     def _vector(self, room: Value, number: Value) -> Value:
         return self.f.at(room, self.f.op("mul", number, self.lanes), "i32")
-
-
-def _transposed(f: Function, rows: Sequence[Value]) -> Sequence[Value]:
-    """The columns of a square. Each step swaps two quarters of each square of twice that `side`."""
-    lanes, rows, side = len(rows), list(rows), 1
-    while side < lanes:
-        upper = [lanes + i - side if i & side else i for i in range(lanes)]
-        lower = [lanes + i if i & side else i + side for i in range(lanes)]
-        for top in (row for row in range(lanes) if not row & side):
-            pair = rows[top], rows[top + side]
-            rows[top], rows[top + side] = f.shuffle(*pair, upper), f.shuffle(*pair, lower)
-        side *= 2
-    return rows

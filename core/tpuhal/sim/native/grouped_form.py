@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import ClassVar
 
 import attrs
@@ -159,6 +160,11 @@ def add_truncated(
 
 def magnitude(f: Function, x: Value) -> Value:
     return f.op("and", f.cast("bitcast", x, "i32"), 0x7FFFFFFF)
+
+
+def largest_of(f: Function, vectors: Sequence[Value]) -> Value:
+    """The greatest `magnitude` in each lane."""
+    return reduce(partial(f.intrinsic, "smax"), (magnitude(f, x) for x in vectors))
 
 
 def _garbled(f: Function, product: Value) -> Value:

@@ -52,7 +52,7 @@ def plan_map(op: Map, target: Target, kernel_scratch: KernelScratch, threads: in
     shape = op.result.shape
     if len(shape) == 4 and shape[1] >= _FEWEST_CHANNELS and op.result.block.space == "local":
         return [attrs.evolve(task, uses=uses(op, 1)) for task in plan_maps([op], 1, target, threads)]
-    return [_task([call], items, cost, threads) for call, items, cost in _calls(op, target, None)]
+    return [shared_task([call], items, cost, threads) for call, items, cost in _calls(op, target, None)]
 
 
 def uses(op: Map, axis: int) -> list[MemoryUse]:
@@ -64,11 +64,14 @@ def plan_maps(maps: Sequence[Map], axis: int, target: Target, threads: int) -> l
     tasks = []
     for items, run in groupby((op for op in maps if op.result.size), lambda op: op.result.shape[axis]):
         parts = [part for op in run for part in _calls(op, target, axis)]
-        tasks.append(_task([call for call, _, _ in parts], items, sum(cost for _, _, cost in parts), threads))
+        tasks.append(
+            shared_task([call for call, _, _ in parts], items, sum(cost for _, _, cost in parts), threads)
+        )
     return tasks
 
 
-def _task(calls: Sequence[Call], items: int, cost: int, threads: int) -> Task:
+def shared_task(calls: Sequence[Call], items: int, cost: int, threads: int) -> Task:
+    """A task in as many chunks as its cost warrants."""
     chunks = max(1, min(cost // _CHUNK_NANOSECONDS, 4 * threads), cost // (8 * _CHUNK_NANOSECONDS))
     return Task(calls, items, -(-items // chunks), cost)
 

@@ -115,6 +115,6 @@ class ProductKernel(NamedTuple):
         marks = f.load(f.at(f.word(f.parameters[0], 16, "ptr"), position, "i32"), "i32", tile.width * lanes)
         is_new = f.op("or", f.any(f.compare("ne", marks, 0)), f.op("xor", follows, -1))
         with f.when(f.op("xor", is_new, -1)):
-            for total in tile.places(0):
+            for total in (total for chain in range(self.form.chains) for total in tile.places(chain)):
                 f.store(total, f.load(f.at(total, -lanes, "i32"), "i32", lanes))
         return is_new

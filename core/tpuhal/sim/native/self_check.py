@@ -58,16 +58,17 @@ def _samples() -> Iterator[tuple[Convolve, Array]]:
         values = random.standard_normal(shape) if dtype.is_float else random.integers(0, 1 << 16, shape)
         return values.astype(dtype.numpy)
 
-    forms: list[tuple[Sum, DType, DType, int]] = [
-        (IntegerSum(), DType.U8, DType.I8, 7),
-        (IntegerSum(), DType.I8, DType.I8, 7),
-        (IntegerSum(), DType.I16, DType.I16, 7),
-        (AlternatingSum(), DType.F32, DType.F32, 7),
-        (GroupedSum(), DType.BF16, DType.BF16, 7),
-        (GroupedSum(), DType.BF16, DType.BF16, 1),
+    forms: list[tuple[Sum, DType, DType, DType, int]] = [
+        (IntegerSum(), DType.U8, DType.I8, DType.I32, 7),
+        (IntegerSum(), DType.I8, DType.I8, DType.I32, 7),
+        (IntegerSum(), DType.I16, DType.I16, DType.I32, 7),
+        (AlternatingSum(), DType.F32, DType.F32, DType.F32, 7),
+        (GroupedSum(), DType.BF16, DType.BF16, DType.F32, 7),
+        (GroupedSum(), DType.BF16, DType.BF16, DType.F32, 1),
+        (GroupedSum(), DType.F16, DType.F16, DType.F16, 7),
     ]
-    for rule, image, weights, size in forms:
-        result = np.zeros((1, _FILTERS, size, size), np.float32 if image.is_float else np.int32)
+    for rule, image, weights, stored, size in forms:
+        result = np.zeros((1, _FILTERS, size, size), stored.numpy)
         product = Convolve(
             result=host_view(result),
             image=load(host_view(draw(image, 1, _CHANNELS, size, size))),

@@ -49,10 +49,13 @@ class Planes:
     """The padded image, as flat planes in which neighbouring outputs read neighbouring elements.
 
     There is a plane for each channel (or `run` of channels) and each phase of the stride. Output (n, y, x) is
-    position (n * rows + y) * pitch + x; the positions in between are computed too, and dropped.
+    position (n * rows + y) * pitch + x; the positions in between are computed too, and dropped. After
+    each phase's planes come the `spare` ones, which are the caller's to fill.
     """
 
-    def __init__(self, op: Convolve, run: int, lanes: int, kernel_scratch: KernelScratch) -> None:
+    def __init__(
+        self, op: Convolve, run: int, lanes: int, kernel_scratch: KernelScratch, spare: int = 0
+    ) -> None:
         self._op, self._run, window = op, run, op.window
         n, _, height, width = op.result.shape
         self._down = _AxisTaps.of(window.kernel[0], window.dilation[0], window.stride[0])
@@ -73,7 +76,8 @@ class Planes:
             raise NotCompilable
         length = plane_length(n * self._rows * self._pitch + halo + lanes)
         count = -(-op.channels // run)
-        self.view = kernel_scratch.shared((*phases, count, length), op.total_type)
+        room = kernel_scratch.shared((*phases, count + spare, length), op.total_type)
+        self.view, self.spare = room[:, :, :count], room[:, :, count:]
 
     def outputs(self, totals: View) -> View:
         """[m, position] as [n, m, y, x]."""
