@@ -53,7 +53,7 @@ def saturate(x: Expr, dtype: DType) -> Expr:
 def shift_right(x: Expr, amount: Operand, rounding: Rounding = Rounding.DOWN) -> Expr:
     """x / 2**amount, rounded. Amounts are clamped to 0 to 63."""
     n = clamp(amount, 0, 63)
-    if rounding is Rounding.DOWN or n.high == 0:
+    if rounding is Rounding.DOWN or n.high == 0 or (rounding is Rounding.TOWARD_ZERO and x.low >= 0):
         return x >> n
     negative = x >> 63 if x.low < 0 else expression(0)
     if rounding in (Rounding.UP, Rounding.TOWARD_ZERO):

@@ -1,13 +1,18 @@
-"""Drops the flushing and the NaN handling of integers times scales, as long as the scales are moderate."""
+"""Shortens the products of integers and scales, as long as the scales are moderate.
+
+Such products need no flushing and are never NaN, and those of 8-bit factors round to bf16 more simply.
+"""
 
 from collections.abc import Collection
 from functools import reduce
 from operator import or_
 
+from tpuhal.numerics import DType
 from tpuhal.sim.expr import Expr, nodes, rarely, with_args
+from tpuhal.sim.rules import narrowed
 
 _LEAST, _MOST = 2.0**-40, 2.0**40
-_SAFE = 2.0**120
+_SAFE = 2.0**100
 
 _Sizes = tuple[float, float]
 """The least and the greatest magnitude of a float that is not zero. It is never NaN."""
@@ -17,23 +22,54 @@ def with_shortcut(root: Expr, steady: Collection[Expr]) -> Expr | None:
     """The same value: `root` in the rare case, and else a shorter expression. None if there is no such.
 
     The scales are the floats that depend on `steady` loads alone, so they are cheap to test.
+    A zero may lose its sign, which a sum of products does not show.
     """
     scales, sizes, new = set(steady), dict[Expr, _Sizes](), dict[Expr, Expr]()
-    extreme, dropped = [], 0
+    tested, quick, is_shorter = dict[Expr, None](), None, False
     for node in nodes(root):
         args = tuple(new[arg] for arg in node.args)
         if all(arg in scales for arg in args) and (node.op != "load" or node in scales):
             scales.add(new.setdefault(node, node))
-            if node.kind == "f32" and node.args:
-                sizes[node] = _LEAST, _MOST
-                extreme.append(~(node.equals(0.0) | (abs(node) >= _LEAST) & (abs(node) <= _MOST)))
         elif node.op == "select" and _is_idle(node, args[0], sizes):
-            new[node], dropped = args[2], dropped + 1
+            new[node], is_shorter = args[2], True
+            match narrowed(node):
+                case x, DType.BF16 if node is _bf16_bits(root):
+                    quick = _quickly_rounded(new[x], scales)
         else:
             new[node] = with_args(node, args) if args else node
+            if node.op == "mul" and node.kind == "f32":
+                tested |= dict.fromkeys(arg for arg in args if arg in scales)
+                sizes |= dict.fromkeys(tested, (_LEAST, _MOST))
             if found := _sizes(new[node], sizes):
                 sizes[new[node]] = found
-    return rarely(reduce(or_, extreme), root, new[root]) if extreme and dropped else None
+    if not (tested and is_shorter):
+        return None
+    extreme = (~(x.equals(0.0) | (abs(x) >= _LEAST) & (abs(x) <= _MOST)) for x in tested)
+    return rarely(reduce(or_, extreme), root, new[root] if quick is None else quick)
+
+
+def _quickly_rounded(product: Expr, scales: Collection[Expr]) -> Expr | None:
+    """A product rounded to bf16, if it has at most 16 digits.
+
+    Times 65537, it rounds to f32 just where it alone rounds to bf16. Times 65536, it is exact.
+    """
+    if product.op != "mul":
+        return None
+    for whole, scale in product.args, product.args[::-1]:
+        is_byte = whole.op == "to_float" and whole.args[0].kind == "int" and abs(whole.args[0]).high <= 256
+        unflushed = scale.args[2] if scale.op == "select" and scale.value == "flush" else scale
+        if is_byte and scale in scales and _bf16_bits(unflushed) is not None:
+            return whole * (scale * 65537.0) - whole * (scale * 65536.0)
+    return None
+
+
+def _bf16_bits(x: Expr) -> Expr | None:
+    """What a float was widened from, if that is a bf16's bits."""
+    shifted = x.args[0] if x.op == "from_bits" and x.kind == "f32" else x
+    if shifted is x or shifted.op != "shl" or (shifted.args[1].low, shifted.args[1].high) != (16, 16):
+        return None
+    raw = shifted.args[0]
+    return raw.args[0] if raw.op == "wrap" and raw.value == 16 else raw
 
 
 def _sizes(node: Expr, known: dict[Expr, _Sizes]) -> _Sizes | None:
