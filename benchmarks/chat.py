@@ -38,6 +38,7 @@ def measure(model, tree):
 def in_a_new_process(model, tree, cache):
     sources = os.pathsep.join(str(tree / part) for part in ("core", "plugins", "backends"))
     env = os.environ | {"PYTHONPATH": sources, "TPUHAL_CACHE": cache}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # As after pip, a start should not compile the source.
     command = [sys.executable, __file__, model, "--measure", tree]
     return json.loads(subprocess.run(command, env=env, check=True, capture_output=True).stdout)
 

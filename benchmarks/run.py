@@ -126,6 +126,8 @@ def main():
     parser.add_argument("--targets", nargs="+", default=["host"], choices=["host", "avx2", "generic"])
     parser.add_argument("--quick", action="store_true", help="leave out the vendor's slow contestants")
     arguments = parser.parse_args()
+    # pip compiles what it installs, so a source tree must be allowed to keep its bytecode too.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["TPUHAL_THREADS"] = os.environ["OMP_NUM_THREADS"] = arguments.threads
 
     console = Console(width=120)

@@ -91,3 +91,26 @@ def test_each_chip_overflows_a_shift_in_its_own_way():
     product = bits_of(DType.I32, 0x7FFFFFFF) * scalar(0x7FFFFFFF)
     scaled = [integer_rules.scale(chip, product, scalar(2), Rounding.DOWN) for chip in (BM1684X, BM1688)]
     assert [stored(DType.I16, integer_rules.saturate(each, DType.I16)) for each in scaled] == [0x8000, 0x7FFF]
+
+
+@pytest.mark.parametrize("rounding", [Rounding.HALF_UP, Rounding.HALF_AWAY])
+@pytest.mark.parametrize("source", [np.int8, np.uint16, np.int32, np.uint32])
+def test_requantizing_in_32_bits_equals_whole_number_arithmetic(source, rounding):
+    rng, limits = np.random.default_rng(0), np.iinfo(source)
+    # Short multipliers make ties common.
+    x = (rng.integers(limits.min, limits.max + 1, 4000) >> rng.integers(0, limits.bits, 4000)).astype(source)
+    multipliers = (rng.integers(-(2**31), 2**31, 4000) >> rng.integers(0, 32, 4000)).astype(np.int32)
+    amounts = rng.integers(-63, 0, 4000).astype(np.int8)
+    x[:64], multipliers[:128:2] = [limits.min] * 32 + [limits.max] * 32, -(2**31)
+
+    def rounded(product, n):
+        ties_down = product < 0 and rounding is Rounding.HALF_AWAY
+        return min(max((product + (1 << n - 1) - ties_down >> n) + 7, -32768), 32767)
+
+    result = np.zeros(4000, np.int16)
+    operands = (load(host_view(each)) for each in (x, multipliers, amounts))
+    value = integer_rules.requantize(BM1684X, *operands, scalar(7), rounding, DType.I16)
+    run([Map(host_view(result), integer_rules.saturate(value, DType.I16))])
+    assert result.tolist() == [
+        rounded(int(a) * int(m), -int(n)) for a, m, n in zip(x, multipliers, amounts, strict=True)
+    ]

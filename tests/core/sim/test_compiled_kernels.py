@@ -10,7 +10,16 @@ from tpuhal.numerics import DType, Rounding
 from tpuhal.sim import Convolve, Map, Window, block_code, copy, expr, host_view, matmul, rules, windows
 from tpuhal.sim.expr import load, scalar, select
 from tpuhal.sim.memories import LocalMemory
-from tpuhal.sim.native import block_kernel, compiler, plan, self_check, sum_forms, target, winograd
+from tpuhal.sim.native import (
+    block_kernel,
+    compiler,
+    moderate_scales,
+    plan,
+    self_check,
+    sum_forms,
+    target,
+    winograd,
+)
 from tpuhal.sim.native.dot_kernel import DotKernel
 from tpuhal.sim.native.planner import Planner
 from tpuhal.sim.native.product_kernel import ProductKernel
@@ -513,3 +522,19 @@ def test_columns_that_repeat_give_the_same_sums_as_if_they_were_computed(planner
     kernels = kernels_of(planner, product)
     assert any(getattr(kernel, "skips_repeats", False) for kernel in kernels) == (bias == (1,))
     assert_same(planner, [product], result)
+
+
+def test_the_shortcut_rounds_every_byte_times_every_scale_as_narrowing_does():
+    scales = (np.arange(128, 256) * np.array([[2.0**-20], [-1.0]])).ravel().astype(BF16.numpy)
+    whole, scale = np.arange(-256, 257, dtype=np.int16)[:, None], load(host_view(scales))
+    product = rules.flush(expr.to_float(expr.clamp(load(host_view(whole)), -256, 256)) * rules.flush(scale))
+    weights = rules.widen(expr.wrap(rules.narrow(product, BF16), DType.I16), BF16)
+    shorter = moderate_scales.with_shortcut(
+        weights, [node for node in expr.nodes(scale) if node.op == "load"]
+    )
+    assert shorter.args[2].op == "sub"
+    result = np.zeros((whole.size, scales.size), np.float32)
+    Map(host_view(result), shorter).evaluate()
+    np.testing.assert_array_equal(
+        result, (whole * scales.astype(np.float32)).astype(BF16.numpy).astype(np.float32)
+    )

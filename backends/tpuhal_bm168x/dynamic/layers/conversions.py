@@ -106,7 +106,8 @@ def requantized(
         return rules.saturate(rules.shift_right(high_half, -shift, Rounding.HALF_AWAY) + zero_point, dtype)
     if mode != _MULTIPLY_AND_SHIFT:
         raise UnsupportedError(f"requantising mode {mode} is not supported")
-    return rules.saturate(integer_rules.requantize(chip, x, multiplier, shift, zero_point, rounding), dtype)
+    scaled = integer_rules.requantize(chip, x, multiplier, shift, zero_point, rounding, dtype)
+    return rules.saturate(scaled, dtype)
 
 
 def requantizing_terms(chip: Bm168xChip, words: Sequence[Expr]) -> list[Expr]:

@@ -107,9 +107,14 @@ def requantizing(
         total = maximum(total, 0) if op["relu"] else total
         if parameters:
             multiplier, amount, zero_point = parameters
-            scaled = integer_rules.scale(op.chip, total * multiplier, amount, op.rounding(op["rounding"]))
-            # The chip saturates to i32 before it adds the zero point, which only a 32-bit result shows.
-            total = (integer_rules.saturate(scaled, DType.I32) if result.bits == 32 else scaled) + zero_point
+            rounding = op.rounding(op["rounding"])
+            if result.bits == 32:  # Only here does it show that the chip saturates before the zero point.
+                scaled = integer_rules.scale(op.chip, total * multiplier, amount, rounding)
+                total = integer_rules.saturate(scaled, DType.I32) + zero_point
+            else:
+                total = integer_rules.requantize(
+                    op.chip, total, multiplier, amount, zero_point, rounding, result
+                )
         return integer_rules.saturate(total, result, symmetric=op.is_symmetric(result))
 
     return finish

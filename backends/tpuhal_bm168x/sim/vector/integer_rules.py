@@ -5,6 +5,7 @@ from tpuhal.sim import Expr, bit_length, clamp, rarely, rules, select, wrap
 from tpuhal_bm168x.isa.chips import Bm168xChip
 
 _BEYOND_32_BITS = 1 << 32
+_FAR = 1 << 30
 _TOP_BIT = -(1 << 63)
 _FOR_POSITIVES = {Rounding.HALF_AWAY: Rounding.HALF_UP, Rounding.TOWARD_ZERO: Rounding.DOWN}
 
@@ -48,10 +49,27 @@ def scale_sum(chip: Bm168xChip, x: Expr, amount: Expr, rounding: Rounding, *, un
 
 
 def requantize(
-    chip: Bm168xChip, x: Expr, multiplier: Expr, amount: Expr, zero_point: Expr, rounding: Rounding
+    chip: Bm168xChip,
+    x: Expr,
+    multiplier: Expr,
+    amount: Expr,
+    zero_point: Expr,
+    rounding: Rounding,
+    dtype: DType,
 ) -> Expr:
-    """x * multiplier * 2**amount + zero_point, yet to be saturated."""
-    return scale(chip, x * multiplier, amount, rounding) + zero_point
+    """x * multiplier * 2**amount + zero_point, yet to be saturated to `dtype`."""
+    scaled = scale(chip, x * multiplier, amount, rounding)
+    is_small = dtype.bits <= 16 and abs(zero_point).high < _FAR // 2 and abs(x).high < _BEYOND_32_BITS
+    if not is_small or rounding not in (Rounding.HALF_UP, Rounding.HALF_AWAY):
+        return scaled + zero_point
+    # Vectors of 32 bits are several times as fast. So move the factors up until only the high word counts.
+    room = max(31 - max(x.high, ~x.low).bit_length(), 0)
+    raised = multiplier << clamp(amount + 33 - room, 0, 32)
+    product = (x << room) * wrap(raised, DType.I32)
+    high = product + (product >> 63 if rounding is Rounding.HALF_AWAY else 0) >> 32
+    usual = rules.shift_right(high, clamp(room - 32 - amount, 1, 31), Rounding.HALF_UP)
+    is_unusual = (amount >= 0) | (amount < room - 63) | ~raised.equals(wrap(raised, DType.I32))
+    return rarely(is_unusual, clamp(scaled, -_FAR, _FAR), usual) + zero_point
 
 
 def rotate(x: Expr, amount: Expr, dtype: DType) -> Expr:

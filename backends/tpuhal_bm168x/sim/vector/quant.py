@@ -50,7 +50,7 @@ def _rq1(op: Operation, x: Expr, source: DType, target: DType) -> Expr:
     multiplier, shift, zero_point = _packed_scaling(op) if packed else _words(op, 3)
     amount, rounding = wrap(shift, DType.I8), op.rounding(op["rounding"])
     return integer_rules.requantize(
-        op.chip, x, multiplier, amount, _zero_point(op, zero_point, target), rounding
+        op.chip, x, multiplier, amount, _zero_point(op, zero_point, target), rounding, target
     )
 
 
