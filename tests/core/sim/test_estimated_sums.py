@@ -52,9 +52,9 @@ def hard_group(kind, size):
 HARD = ["cut by the rule", "lost by the estimate", "lost in a long climb", "rounded as a group"]
 
 
-def sums_beside_ties(kind, rule, dtype, columns):
+def sums_beside_ties(kind, rule, dtype):
     """Equal products, with starts that leave sums of many sizes, some of which lie just beside a tie."""
-    rng, rows = np.random.default_rng(0), 4096 // columns
+    rng, rows, columns = np.random.default_rng(0), 64, 64
     weights, image = (np.tile(x, 128 // rule.group) for x in hard_group(kind, rule.group))
     starts = 2.0 ** rng.uniform(-14, 0, (rows, columns)) * rng.choice([-1, 1], (rows, columns))
     left, right = np.tile(weights, (rows, 1)), np.tile(image[:, None], columns)
@@ -63,9 +63,8 @@ def sums_beside_ties(kind, rule, dtype, columns):
 
 @every_rule
 @pytest.mark.parametrize("kind", HARD)
-@pytest.mark.parametrize("columns", [64])
-def test_errors_that_all_point_one_way(planner, rule, dtype, kind, columns):
-    op, result = sums_beside_ties(kind, rule, dtype, columns)
+def test_errors_that_all_point_one_way(planner, rule, dtype, kind):
+    op, result = sums_beside_ties(kind, rule, dtype)
     assert is_estimated(planner, op)
     assert_same(planner, [op], result)
 
@@ -104,14 +103,13 @@ def test_convolutions(planner, rule, dtype, window, shape, channels):
 
 
 @every_rule
-@pytest.mark.parametrize("columns", [19])
-def test_zeros_nans_infinities_and_extremes(planner, rule, dtype, columns):
+def test_zeros_nans_infinities_and_extremes(planner, rule, dtype):
     rng = np.random.default_rng(0)
     odd = [0, -0.0, np.nan, -np.nan, np.inf, -np.inf, 6e4, 6e-8, 3e38, 1e30, 1e-30, 1e-39]
     for share, usual in (0.002, 1), (0.05, 1), (0.01, 0):
         left, right, starts = (
             np.where(rng.random(shape) < share, rng.choice(odd, shape), usual * rng.standard_normal(shape))
-            for shape in ((150, 128), (128, columns), (150, columns))
+            for shape in ((150, 128), (128, 19), (150, 19))
         )
         op, result = product(
             left,
@@ -126,10 +124,10 @@ def test_zeros_nans_infinities_and_extremes(planner, rule, dtype, columns):
             assert_same(planner, [op], result)
 
 
-def test_columns_that_repeat_are_settled_from_their_own_starts(planner):
-    rng, result = np.random.default_rng(0), np.zeros((130, 300), np.float16)
-    left, right = rng.standard_normal((130, 96)), rng.standard_normal((96, 300))
-    right[:, 21:250] = right[:, 20:21]
+def test_columns_that_repeat_take_the_settled_sums(planner):
+    rng, result = np.random.default_rng(0), np.zeros((130, 900), np.float16)
+    left, right = rng.standard_normal((130, 96)), rng.standard_normal((96, 900))
+    right[:, 21:800] = right[:, 20:21]
     bias = loaded(rng.standard_normal((130, 1)), DType.F32)
     op = matmul(
         host_view(result), loaded(left, F16), loaded(right, F16), 96, rule=GroupedSum(), initial=(bias,)

@@ -53,17 +53,8 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
         form = Overlapped(form.rule)
     planes = estimation.planes if estimation else Planes(op, run, target.lanes, kernel_scratch)
     taps, vectors = estimation.taps if estimation else planes.taps(block), planes.positions // target.lanes
-    tile_rows, tile_vectors = form.shape(target)
-    if m < tile_rows:
-        tile_rows, tile_vectors = 1, _FEWEST_VECTORS
-    elif vectors < tile_vectors:
-        tile_vectors = min(tile_vectors, _FEWEST_VECTORS)
-    by_rows = m >= min(4 * tile_rows * threads, vectors // 2) and (m > tile_rows or vectors <= tile_vectors)
-    if by_rows:
-        cached = _CACHED_BYTES // (4 * (taps.size + planes.positions))
-        items, chunk = m, round_up(min(-(-m // (4 * threads)), max(cached, 8), _MOST_ROWS), tile_rows)
-    else:
-        items, chunk = vectors, round_up(-(-vectors // (8 * threads)), tile_vectors)
+    tile = _tile_shape(form, m, vectors, target)
+    by_rows, chunk = _sharing(tile, m, vectors, 4 * (taps.size + planes.positions), threads)
 
     def rows_of(shape: tuple[int, ...], private: bool) -> View:
         if private:
@@ -71,10 +62,8 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
         return kernel_scratch.shared((m, *shape), op.total_type)
 
     fused = by_rows and by_channels
-    weights, totals = (
-        rows_of((estimation.row_length if estimation else taps.size,), by_rows),
-        rows_of((form.chains, planes.positions), fused),
-    )
+    weights = rows_of((estimation.row_length if estimation else taps.size,), by_rows)
+    totals = rows_of((form.chains, planes.positions), fused)
     sums = planes.outputs(totals[:, 0])
     before = [*fill_weights(weights, op, form.operand(op.weights, target), block, run)]
     read = [use for stage in before for use in uses(stage, 0)]
@@ -83,19 +72,13 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
     # The offset adds to a row's sums what the row makes of an image of nothing but offsets.
     excess = rows_of((1, target.lanes), fused) if offset else None
     finish = op.finishing(sums, 0 if excess is None else load(excess[:, :, :1]))
-    starting = []
-    if not isinstance(form, Integers):
-        starting.append(Map(totals, 0))
-        for chain, start in enumerate(op.initial):
-            outputs = planes.outputs(totals[:, chain]).transpose(1, 0, 2, 3)
-            value = rearranged(form.start(start, target), op.result.shape, lambda v: v.transpose(1, 0, 2, 3))
-            starting.append(Map(outputs, value))
+    starting = [] if isinstance(form, Integers) else _starting(op, form, planes, totals, target)
     before += starting
 
     valid = np.zeros(planes.positions, np.int32)
     planes.outputs(host_view(valid)[None]).write(1)
     novel = kernel_scratch.shared((planes.positions,), DType.I32) if _may_repeat(op, form, vectors) else None
-    kernel = ProductKernel(form, tile_rows, tile_vectors, novel is not None)
+    kernel = ProductKernel(form, *tile, novel is not None)
     tables = {"valid": valid, "groups": groups}
     calls = [kernel.call(weights, totals, planes.view, taps, target, by_rows=by_rows, novel=novel, **tables)]
 
@@ -103,32 +86,57 @@ def plan_convolve(op: Convolve, target: Target, kernel_scratch: KernelScratch, t
     tasks = plan_maps(list(image), 1, target, threads)
     if novel:
         tasks += plan_map(planes.mark_changes(novel, target.lanes), target, kernel_scratch, threads)
-    if by_rows:
-        calls[:0] = [call for stage in before for call in item_calls(stage, target, 0)]
-    else:
-        tasks += plan_maps(before, 0, target, threads)
+    # What needs a row's staged weights, and nothing of the image.
+    of_weights = []
     if estimation:
         tasks += estimation.image_tasks(threads)
-        if by_rows:
-            calls.insert(-1, estimation.weight_norms(weights))
-        else:
-            tasks.append(Task([estimation.weight_norms(weights)], m, m, 1))
-        calls.append(estimation.settling(weights, totals, valid, by_rows=by_rows))
+        of_weights.append(estimation.weight_norms(weights))
+        calls.append(estimation.settling(weights, totals, valid, novel, by_rows=by_rows))
     if excess is not None:
         offsets = host_view(np.full(4 * target.lanes, offset % 256, np.uint8))
-        surplus = kernel.call(weights, excess, offsets, np.zeros_like(taps), target)
-        if by_rows:
-            calls.append(surplus)
-        else:
-            tasks.append(Task([surplus], m, m, kernel.cost(m * taps.size * target.lanes, target)))
+        of_weights.append(kernel.call(weights, excess, offsets, np.zeros_like(taps), target))
+    if by_rows:
+        calls[:0] = [*(call for stage in before for call in item_calls(stage, target, 0)), *of_weights]
+    else:
+        tasks += plan_maps(before, 0, target, threads)
+        tasks += [
+            Task([call], m, m, kernel.cost(m * taps.size * target.lanes, target)) for call in of_weights
+        ]
     if fused:
         calls += item_calls(finish, target, 1)
     cost = kernel.cost(m * planes.positions * op.channels * math.prod(op.window.kernel), target)
     if fused:
         used = [*read, *(use for stage in starting for use in uses(stage, 0)), *uses(finish, 1)]
-        return [*tasks, Task(calls, items, chunk, cost, uses=[*used, MemoryUse(planes.view, None, False)])]
-    product = Task(calls, items, chunk, cost, sums if form.gives_up else None)
+        return [*tasks, Task(calls, m, chunk, cost, uses=[*used, MemoryUse(planes.view, None, False)])]
+    product = Task(calls, m if by_rows else vectors, chunk, cost, sums if form.gives_up else None)
     return [*tasks, product, *plan_map(finish, target, kernel_scratch, threads)]
+
+
+def _tile_shape(form: SumForm, rows: int, vectors: int, target: Target) -> tuple[int, int]:
+    tile_rows, tile_vectors = form.shape(target)
+    if rows < tile_rows:
+        return 1, _FEWEST_VECTORS
+    return tile_rows, min(tile_vectors, _FEWEST_VECTORS) if vectors < tile_vectors else tile_vectors
+
+
+def _sharing(
+    tile: tuple[int, int], rows: int, vectors: int, row_bytes: int, threads: int
+) -> tuple[bool, int]:
+    """Whether threads share out the rows, or else the vectors of positions; and how many at a time."""
+    tile_rows, tile_vectors = tile
+    if rows >= min(4 * tile_rows * threads, vectors // 2) and (rows > tile_rows or vectors <= tile_vectors):
+        most = min(max(_CACHED_BYTES // row_bytes, 8), _MOST_ROWS)
+        return True, round_up(min(-(-rows // (4 * threads)), most), tile_rows)
+    return False, round_up(-(-vectors // (8 * threads)), tile_vectors)
+
+
+def _starting(op: Convolve, form: SumForm, planes: Planes, totals: View, target: Target) -> list[Map]:
+    """The maps that put a float sum's starts into `totals`."""
+    maps = [Map(totals, 0)]
+    for chain, start in enumerate(op.initial):
+        value = rearranged(form.start(start, target), op.result.shape, lambda v: v.transpose(1, 0, 2, 3))
+        maps.append(Map(planes.outputs(totals[:, chain]).transpose(1, 0, 2, 3), value))
+    return maps
 
 
 def _may_repeat(op: Convolve, form: SumForm, vectors: int) -> bool:

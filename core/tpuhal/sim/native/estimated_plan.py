@@ -72,15 +72,17 @@ class Estimation:
         words = 4 * self.row_length, self._groups, table_pointer(self._firsts)
         return Call(WeightNorms(self._rule.group), [*place(weights), *words])
 
-    def settling(self, weights: View, totals: View, valid: Array, *, by_rows: bool) -> Call:
+    def settling(
+        self, weights: View, totals: View, valid: Array, novel: View | None, *, by_rows: bool
+    ) -> Call:
         pointers = place(self._copies)[0], *map(table_pointer, (valid, self._firsts, self._offsets))
-        counts = (
-            self._groups,
-            4 * self.row_length,
-            weights.shape[0],
-            valid.size // self._target.lanes,
+        counts = self._groups, 4 * self.row_length, weights.shape[0], valid.size // self._target.lanes
+        words = [
+            *place(weights),
+            *place(totals),
+            *pointers,
+            *counts,
             by_rows,
-        )
-        return Call(
-            SettlingKernel(Grouped(self._rule)), [*place(weights), *place(totals), *pointers, *counts]
-        )
+            place(novel)[0] if novel else 0,
+        ]
+        return Call(SettlingKernel(Grouped(self._rule), novel is not None), words)

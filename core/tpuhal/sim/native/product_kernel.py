@@ -13,6 +13,7 @@ from tpuhal.sim.native.tasks import Call, place, read_place, table_pointer
 from tpuhal.sim.view import View
 
 _NOTHING = np.zeros(1, np.int64)
+_Range = tuple[Value, Value]
 
 
 class ProductKernel(NamedTuple):
@@ -61,13 +62,11 @@ class ProductKernel(NamedTuple):
         )
 
     def _write(self, f: Function, target: Target) -> None:
-        arguments, begin, end, _ = f.parameters
+        arguments = f.parameters[0]
         weights, totals = read_place(f, 0), read_place(f, 3)
         image, taps, valid, groups, row_offsets = (f.word(arguments, 6 + i, "ptr") for i in range(5))
         group_count, terms, rows, vectors, by_rows = (f.word(arguments, 11 + i) for i in range(5))
-        by_rows, zero = f.compare("ne", by_rows, 0), constant("i64", 0)
-        first_row, rows = f.select(by_rows, begin, zero), f.select(by_rows, end, rows)
-        first, stop = f.select(by_rows, zero, begin), f.select(by_rows, vectors, end)
+        (first_row, rows), (first, stop) = item_ranges(f, by_rows, rows, vectors)
         chain = f.op("mul", vectors, target.lanes)
         failed = f.variable(constant("i1", 0))
 
@@ -115,6 +114,14 @@ class ProductKernel(NamedTuple):
         marks = f.load(f.at(f.word(f.parameters[0], 16, "ptr"), position, "i32"), "i32", tile.width * lanes)
         is_new = f.op("or", f.any(f.compare("ne", marks, 0)), f.op("xor", follows, -1))
         with f.when(f.op("xor", is_new, -1)):
-            for total in (total for chain in range(self.form.chains) for total in tile.places(chain)):
+            for total in tile.places(0):
                 f.store(total, f.load(f.at(total, -lanes, "i32"), "i32", lanes))
         return is_new
+
+
+def item_ranges(f: Function, by_rows: Value, rows: Value, vectors: Value) -> tuple[_Range, _Range]:
+    """The rows and the vectors of a call: its items of the one, and all of the other."""
+    _, begin, end, _ = f.parameters
+    by_rows, zero = f.compare("ne", by_rows, 0), constant("i64", 0)
+    own_rows = f.select(by_rows, begin, zero), f.select(by_rows, end, rows)
+    return own_rows, (f.select(by_rows, zero, begin), f.select(by_rows, vectors, end))

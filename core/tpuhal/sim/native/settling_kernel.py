@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tpuhal.sim.native.code import Value, Variable, constant
 from tpuhal.sim.native.float_steps import FloatSteps, in_float_mode
 from tpuhal.sim.native.grouped_form import Grouped, largest_of
+from tpuhal.sim.native.product_kernel import item_ranges
 from tpuhal.sim.native.shuffles import reduced, transposed
 from tpuhal.sim.native.target import Target
 from tpuhal.sim.native.tasks import read_place
@@ -20,39 +21,38 @@ _GROUPS_AT_ONCE = 4
 
 
 class SettlingKernel(NamedTuple):
-    """It takes the places of the weights and the totals; the copies of `ImageNorms`; the tables of valid
+    """The kernel that replaces each NaN of an estimate. Its items are those of the estimate's kernel.
+
+    It takes the places of the weights and the totals; the copies of `ImageNorms`; the tables of valid
     positions, of groups' first terms and of groups' offsets in the copies; the number of groups, a row's
-    bytes, the numbers of rows and of vectors, and whether the items are rows.
+    bytes, the numbers of rows and of vectors, and whether the items are rows. If it `skips_repeats`, it
+    also takes the marks of novel positions, as `ProductKernel` does.
     """
 
     form: Grouped
+    skips_repeats: bool
 
     def source(self, name: str, target: Target) -> str:
-        return in_float_mode(
-            name, target, lambda f: _SettlingWriter(FloatSteps(f, target), self.form).write()
-        )
+        return in_float_mode(name, target, lambda f: _SettlingWriter(FloatSteps(f, target), self).write())
 
 
 class _SettlingWriter:
-    def __init__(self, steps: FloatSteps, form: Grouped) -> None:
-        self.steps, self.form, self.f, self.lanes = steps, form, steps.f, steps.target.lanes
+    def __init__(self, steps: FloatSteps, kernel: SettlingKernel) -> None:
+        self.steps, self.form, self.f, self.lanes = steps, kernel.form, steps.f, steps.target.lanes
         f, arguments = self.f, self.f.parameters[0]
         self.weights, self.totals = read_place(f, 0), read_place(f, 3)
         self.copies, self.valid, self.firsts, self.offsets = (
             f.word(arguments, 6 + i, "ptr") for i in range(4)
         )
-        self.groups, self.pitch, self.rows, self.vectors, self.by_rows = (
-            f.word(arguments, 10 + i) for i in range(5)
-        )
-        self.chain = f.op("mul", self.vectors, self.lanes)
+        self.groups, self.pitch, rows, vectors, by_rows = (f.word(arguments, 10 + i) for i in range(5))
+        self.novel = f.word(arguments, 15, "ptr") if kernel.skips_repeats else None
+        self.chain = f.op("mul", vectors, self.lanes)
+        self.rows, self.vectors = item_ranges(f, by_rows, rows, vectors)
 
     def write(self) -> None:
-        f, lanes = self.f, self.lanes
-        _, begin, end, _ = f.parameters
-        by_rows, zero = f.compare("ne", self.by_rows, 0), constant("i64", 0)
-        first_row, rows = f.select(by_rows, begin, zero), f.select(by_rows, end, self.rows)
-        stop = f.select(by_rows, self.vectors, end)
-        row, vector = f.variable(first_row), f.variable(f.select(by_rows, zero, begin))
+        f, lanes, zero = self.f, self.lanes, constant("i64", 0)
+        (first_row, rows), (first_vector, stop) = self.rows, self.vectors
+        row, vector = f.variable(first_row), f.variable(first_vector)
         listed = f.stack("i64", 1, _LISTED + lanes)
         with f.repeat() as unfinished:
             count = f.variable(zero)
@@ -70,7 +70,28 @@ class _SettlingWriter:
                 self._settle(
                     [f.word(listed, f.intrinsic("smin", f.op("add", first, i), last)) for i in range(lanes)]
                 )
+        if self.novel:
+            self._copy_repeats()
         f.leave(constant("i32", 0))
+
+    def _repeats(self, position: Value) -> Value:
+        """The lanes that are like those of the vector before, if this call has that too."""
+        f, lanes = self.f, self.lanes
+        if not self.novel:
+            return constant("i1", 0, lanes)
+        follows = f.compare("sgt", position, f.op("mul", self.vectors[0], lanes))
+        marks = f.load(f.at(self.novel, position, "i32"), "i32", lanes)
+        return f.op("and", f.compare("eq", marks, 0), f.splat(follows, lanes))
+
+    def _copy_repeats(self) -> None:
+        f, lanes = self.f, self.lanes
+        with f.loop(*self.vectors) as vector:
+            position = f.op("mul", vector, lanes)
+            repeats = self._repeats(position)
+            with f.when(f.any(repeats)), f.loop(*self.rows) as row:
+                place = self._place(row, position)
+                earlier, own = (f.load(f.at(place, at, "float"), "float", lanes) for at in (-lanes, 0))
+                f.store(place, f.select(repeats, earlier, own))
 
     def _place(self, row: Value, position: Value) -> Value:
         f = self.f
@@ -80,6 +101,7 @@ class _SettlingWriter:
         """Add a vector's doubtful sums to the list, each as its row above its position."""
         f, lanes = self.f, self.lanes
         counts = f.compare("ne", f.load(f.at(self.valid, position, "i32"), "i32", lanes), 0)
+        counts = f.op("and", counts, f.op("xor", self._repeats(position), -1))
         doubtful = f.op("and", counts, self.steps.is_nan(f.load(self._place(row, position), "float", lanes)))
         marks = f.resize(f.cast("bitcast", doubtful, f"i{lanes}", 1), "i64", signed=False)
         entry = f.op("or", f.op("shl", row, 32), position)
