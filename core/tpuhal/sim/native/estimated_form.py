@@ -115,7 +115,8 @@ class Estimated(SumForm):
 
     def _if_certain(self, tile: Tile, total: Value, bound: Value, least: Value) -> Value:
         f = tile.f
-        error = f.intrinsic("fmuladd", bound, _UNIT, least)
+        # An image of zeros loses nothing, and a sum of just zero would otherwise be in doubt for its sign.
+        error = f.intrinsic("fmuladd", bound, _UNIT, f.select(f.compare("one", bound, 0.0), least, 0.0))
         low, high = (self._rounded(f, f.op(name, total, error), tile.target) for name in ("fsub", "fadd"))
         is_certain = f.op("and", f.compare("eq", low, high), f.compare("olt", bound, _HUGE))
         return f.select(is_certain, total, float("nan"))

@@ -85,10 +85,10 @@ class ImageNorms(NamedTuple):
                     squares = f.intrinsic("fmuladd", counted, counted, squares)
                     top = f.intrinsic("smax", top, magnitude(f, x))
                 counts.append(f.op("fsub", steps, own))
-            cuts = f.op("fmul", f.op("fadd", *counts), 2.0 ** (25 - self.rule.digits) * _IMAGE_SHARE)
-            f.store(
-                f.at(image, norms), _norm(f, squares, f.op("fmul", f.cast("bitcast", top, "float"), cuts))
-            )
+            nonzero = f.op("fadd", *counts)
+            cuts = f.op("fmul", nonzero, 2.0 ** (25 - self.rule.digits) * _IMAGE_SHARE)
+            norm = _norm(f, squares, f.op("fmul", f.cast("bitcast", top, "float"), cuts))
+            f.store(f.at(image, norms), f.select(f.compare("one", nonzero, 0.0), norm, 0.0))
 
             copied = f.at(f.at(copies, copy), f.op("mul", position, size), "float")
             with f.loop(0, size, lanes) as start:
