@@ -144,7 +144,7 @@ def _operand(
 
 
 def _final_shift(case: Bm168xCase, channels: int, lane: int) -> Fields:
-    low, high = case.pick((-4, 4), (-16, 0), (-63, 31), (30, 31))
+    low, high = case.pick((-4, 4), (-16, 0), (-63, 31), (30, 31), (32, 127), (-128, -64))
     dtype = case.pick(DType.I8, DType.I8, DType.I16, DType.I32)
     fields = {"tsk_opd_num": 3, "opd2_n_str": case.between(0, 6), **typed("opd2", dtype)}
     if case.chance():

@@ -121,10 +121,10 @@ def _fused(case: Bm168xCase, dtype: DType, place: Place | None = None) -> Fields
     if place and case.chance():
         pairs = place(DType.I32, 2)
         shifts = pairs.block.data[:, 4::8]
-        shifts[:] = case.integers(least, 4, shifts.shape) & 255
+        shifts[:] = case.integers(least, case.pick(4, 4, 127), shifts.shape) & 255
         case.set_registers({6: pairs.address})
         return fields
-    shift = case.pick(case.between(least, 0), case.between(least, 0), case.between(0, 31))
+    shift = case.pick(case.between(least, 0), case.between(least, 0), case.between(0, case.pick(31, 127)))
     case.set_registers({6: case.constant(DType.I32), 32: shift, 33: case.constant(DType.I16)})
     return fields | ({"opd5_const": 1} if place else {})
 
@@ -250,7 +250,7 @@ def _mm(case: Bm168xCase) -> None:
         left_shift, right_shift = (case.pick(0, case.between(0, 8), case.between(0, 31)) for _ in range(2))
         fields["opd3_addr"] = left_shift | right_shift << 8
     if wide and not dtype.is_float:
-        shifts = -64 if third.is_signed else 0, case.pick(0, 4, 31)
+        shifts = case.pick(-64, -128) if third.is_signed else 0, case.pick(0, 4, 31, 127)
         columns.block.data[:] = case.integers(*shifts, columns.block.data.shape) & 255
         if "opd2_const" in fields:
             fields["opd2_addr"] = case.between(*shifts) & 255

@@ -60,7 +60,7 @@ def _zero_points(case: Bm168xCase, count: int) -> Array:
 
 
 def _shifts(case: Bm168xCase, count: int) -> Array:
-    return case.integers(*case.pick((-45, -20), (-8, 4), (-128, 31)), count)
+    return case.integers(*case.pick((-45, -20), (-8, 4), (-128, 31), (32, 127)), count)
 
 
 def _requantize_types(case: Bm168xCase) -> tuple[DType, DType]:

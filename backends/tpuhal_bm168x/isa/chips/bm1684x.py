@@ -32,6 +32,7 @@ BM1684X = Bm168xChip(
         packs_quantization=False,
         quantizes_any_integer=False,
         shifts_keep_sign=False,
+        short_final_shifts=True,
         casts_round_once=False,
         divides_16_bits=False,
         special_roots=False,

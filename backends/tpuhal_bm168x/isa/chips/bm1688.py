@@ -72,6 +72,7 @@ BM1688 = attrs.evolve(
         packs_quantization=True,
         quantizes_any_integer=True,
         shifts_keep_sign=True,
+        short_final_shifts=False,
         casts_round_once=True,
         divides_16_bits=True,
         norms_sum_plainly=True,

@@ -50,6 +50,8 @@ class Traits:
     """Whether requantising takes 8-bit operands, and tells u32 from i32."""
     shifts_keep_sign: bool
     """Whether a 64-bit shift keeps the sign as it overflows, and goes further right than 63 bits."""
+    short_final_shifts: bool
+    """Whether a left shift after an add, subtract or multiply takes five bits of its amount, not six."""
     casts_round_once: bool
     """Whether a small integer goes straight to a 16-bit float, and not by way of f32."""
     divides_16_bits: bool
@@ -77,6 +79,10 @@ class Traits:
     pools_compare_as_vectors: bool = False
     """Whether a pool starts from its first tap and compares as `arith.max` does, and its ReLU tests the sign.
     """
+    matrices_always_biased: bool = False
+    """Whether `mm.normal` adds a constant bias of 0 too, and starts an f32 sum from nothing but its bias."""
+    zero_bias_has_sign: bool = False
+    """Whether a constant bias of 0 that is marked signed makes the sum of `mm.normal` signed."""
     pools_never_clear: bool = False
     """Whether both halves of every depthwise sum start from their first terms."""
     pools_16_bit_integers: bool = False
@@ -90,7 +96,7 @@ class Traits:
     symmetric_words: bool = True
     """Whether `symmetric` leaves out the least i32, as it does the least i8 and i16."""
     long_shifts_clear: bool = False
-    """Whether a shift to the left by 32 or more gives 0, and does not wrap its amount."""
+    """Whether a shift to the left gives 0 where other chips wrap its amount."""
     masks_are_numbers: bool = False
     """Whether a float in a DMA mask is set unless it is a zero of either sign."""
 

@@ -12,6 +12,8 @@ TRAITS = attrs.evolve(
     BM1688.traits,
     dma_types=BM1684X.traits.dma_types,
     single_nan=True,
+    pools_never_clear=True,
+    matrices_always_biased=True,
     pools_compare_as_vectors=True,
     infinity_hides_nan=False,
     flushes_every_operand=True,

@@ -39,15 +39,16 @@ def stored(
     """The bits of the sum times `factor`, in the result's type."""
     if factor is None:
         return float_sums.stored(op.chip, total, dtype)
-    # The scaling is plain f32 arithmetic, whose NaNs keep their sign in most instructions.
+    # The scaling is plain f32 arithmetic. Only some instructions let its NaNs through as they are.
+    keeps_nans = not op.name.startswith("mm2") and not op.name.endswith("depthwise")
     settled = float_sums.stored(op.chip, total, DType.F32)
     scaled = from_bits(float_rules.multiply(settled, bits(factor), DType.F32))
     if dtype is DType.F32:
-        return float_sums.stored(op.chip, scaled, dtype)
-    nan = None if op.name.endswith(("mm2.nt", "depthwise")) else (bits(scaled) | ~SIGN) >> 32 - dtype.bits
+        return bits(scaled) if keeps_nans else float_sums.stored(op.chip, scaled, dtype)
+    nan = (bits(scaled) | ~SIGN) >> 32 - dtype.bits if keeps_nans else None
     return narrow(held(scaled, dtype) if saturating else scaled, dtype, nan=nan)
 
 
 def relu(op: Operation, total: Expr) -> Expr:
     """A NaN gives 0, unless the chip has a single one."""
-    return select(total < 0, 0.0, total) if op.chip.traits.single_nan else maximum(total, 0.0)
+    return select(total <= 0, 0.0, total) if op.chip.traits.single_nan else maximum(total, 0.0)

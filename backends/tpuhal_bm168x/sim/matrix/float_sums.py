@@ -20,7 +20,8 @@ def float_sum(
         zero = expression(0.0)
         first = zero if bias is None else bias
         weights_win = chip.traits.weights_nan_wins or not convolution
-        starts = (zero, first) if old is None else (first, old)
+        empty = expression(-0.0) if chip.traits.matrices_always_biased and not convolution else zero
+        starts = (empty, first) if old is None else (first, old)
         return AlternatingSum(weights_win=weights_win, second_wins=old is not None), starts
     rule = GroupedSum(
         group=channel_block(chip, dtype),

@@ -98,9 +98,11 @@ def _floats(op: Operation, product: _Product) -> Op:
 
 
 def _requantized(op: Operation, product: _Product, dtype: DType) -> Op:
-    signed_products, signed = any_sign(op, "operand0", "operand1"), results.sum_is_signed(op)
+    signed_products = any_sign(op, "operand0", "operand1")
+    is_biased = results.has_bias(op) or op.chip.traits.matrices_always_biased
+    signed = results.sum_is_signed(op) or (op.chip.traits.zero_bias_has_sign and any_sign(op, "operand2"))
     requantize = results.requantizing(op, dtype, signed=signed)
-    bias = [product.column_values(word(op["operand2_signed"]))] if results.has_bias(op) else []
+    bias = [product.column_values(word(op["operand2_signed"]))] if is_biased else []
     addends = (*product.old(word(signed)), *bias)
     if not (addends and op["relu"] and op["requantize"]):
         return product.into(dtype, initial=addends, finish=requantize)
@@ -134,7 +136,7 @@ def _wide(op: Operation, product: _Product, dtype: DType) -> Iterator[Op]:
     unsigned = not (op.chip.traits.shifts_keep_sign or dtype.is_signed)
     if not op.chip.traits.shifts_keep_sign:
         # Here a shift to the left may overflow.
-        total, amount = total << amount, minimum(amount, 0)
+        total, amount = total << select(amount > 0, amount & 63, 0), minimum(amount, 0)
     scaled = integer_rules.scale_sum(op.chip, total, amount, op.rounding(op["rounding"]), unsigned=unsigned)
     yield Map(result, integer_rules.saturate(scaled, dtype))
 

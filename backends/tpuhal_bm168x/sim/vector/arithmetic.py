@@ -8,7 +8,21 @@ import attrs
 import numpy as np
 
 from tpuhal.numerics import DType, Rounding
-from tpuhal.sim import Expr, Map, Op, View, bits, host_view, load, maximum, minimum, scalar, select, wrap
+from tpuhal.sim import (
+    Expr,
+    Map,
+    Op,
+    View,
+    bits,
+    host_view,
+    load,
+    maximum,
+    minimum,
+    rules,
+    scalar,
+    select,
+    wrap,
+)
 from tpuhal_bm168x.isa.tensors import element_type
 from tpuhal_bm168x.sim.operands import Lowering, Operation, constant
 from tpuhal_bm168x.sim.vector import cast_rules, float_rules, fp8_rules, integer_rules
@@ -112,12 +126,13 @@ def _mixed(combine: _IntegerRule, x: _Operands) -> Expr:
     value = fp8_rules.held(value, result) if x.saturates else value
     if result is DType.F32:
         return float_rules.settled(x.op.chip, bits(value), result)
-    return fp8_rules.narrowed(value, result)
+    return (rules.narrow if narrows else fp8_rules.narrowed)(value, result)
 
 
 def _final_shift(op: Operation) -> Expr:
     """For each channel. Of a wider type, only the low byte counts."""
-    return wrap(per_channel(op, "operand2", op.type("operand2")), DType.I8)
+    amount = wrap(per_channel(op, "operand2", op.type("operand2")), DType.I8)
+    return integer_rules.short_amount(amount) if op.chip.traits.short_final_shifts else amount
 
 
 def _sum(combine: _IntegerRule, rule: _FloatRule | None, x: _Operands) -> Expr:
@@ -128,12 +143,15 @@ def _sum(combine: _IntegerRule, rule: _FloatRule | None, x: _Operands) -> Expr:
     value, signed = combine(x.first, x.second), x.either_signed or combine is operator.sub
     amount, rounding = (_final_shift(x.op), x.rounding) if x.shifts else (scalar(0), Rounding.DOWN)
     if rule:
-        return integer_rules.shift(value, amount, rounding, unsigned=not signed)
-    if combine is operator.mul:
+        value = integer_rules.shift(x.op.chip, value, amount, rounding, unsigned=not signed)
+    elif combine is operator.mul:
         value = integer_rules.scale_sum(x.op.chip, value, amount, rounding, unsigned=not signed)
     else:
         value = integer_rules.scale(x.op.chip, value, amount, rounding)
-    return x.saturate(value, signed=signed)
+    if x.op.chip.traits.long_shifts_clear and amount.high > 63 and x.op["symmetric"]:
+        # With this flag, such a shift sets every bit instead, and that saturates upward.
+        value = select(amount > 63, DType.U32.range[1], value)
+    return value if rule else x.saturate(value, signed=signed)
 
 
 def _extreme(choose: _IntegerRule, rule: _FloatRule, x: _Operands) -> Expr:
@@ -196,7 +214,7 @@ def _accumulate(x: _Operands) -> Expr:
     before = load(old.astype(DType.integer(old.dtype.bits, signed=x.either_signed)))
     total = x.first * x.second + (before << left)
     total = wrap(total, DType.integer(32, signed=x.either_signed)) if x.op.chip.traits.mac_wraps else total
-    total = integer_rules.shift(total, -right, x.rounding)
+    total = integer_rules.shift(x.op.chip, total, -right, x.rounding)
     return x.saturate(total, signed=x.either_signed)
 
 
@@ -212,7 +230,7 @@ def _shift(x: _Operands, *, logical: bool) -> Expr:
     x.expect("operand0", "operand1", "result", floats=False)
     value = integer_rules.unsigned_bits(x.first, x.type) if logical else x.first
     amount = x.read("operand1", x.op.type("operand1"))
-    shifted = integer_rules.shift(value, amount, x.rounding)
+    shifted = integer_rules.shift(x.op.chip, value, integer_rules.short_amount(amount), x.rounding)
     return select(amount > 31, 0, shifted) if x.op.chip.traits.long_shifts_clear else shifted
 
 

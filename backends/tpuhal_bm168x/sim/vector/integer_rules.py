@@ -16,20 +16,22 @@ def saturate(x: Expr, dtype: DType, *, symmetric: bool = False) -> Expr:
     return clamp(x, max(low, -high) if symmetric else low, high)
 
 
-def shift(x: Expr, amount: Expr, rounding: Rounding, *, unsigned: bool = False) -> Expr:
+def short_amount(amount: Expr) -> Expr:
+    """An amount of which a shift to the left takes only five bits, where the other shifts take six."""
+    return select(amount > 0, amount & 31, amount) if amount.high > 31 else amount
+
+
+def shift(chip: Bm168xChip, x: Expr, amount: Expr, rounding: Rounding, *, unsigned: bool = False) -> Expr:
     """x * 2**amount, rounded and wrapped. An `unsigned` x may fill all 64 bits, and so may the result."""
-    return _by_direction(amount, x << (amount & 31), _shift_right(x, -amount, rounding, unsigned))
+    return _by_direction(chip, amount, x << (amount & 63), _shift_right(chip, x, -amount, rounding, unsigned))
 
 
 def scale(chip: Bm168xChip, x: Expr, amount: Expr, rounding: Rounding) -> Expr:
     """As `shift`, for a result that will be saturated: one too large for 32 bits may be any such number."""
-    left = x << (amount & 31)
+    left = x << (amount & 63)
     if left.low == _TOP_BIT:
         left = _bounded(left & ~_TOP_BIT | x & _TOP_BIT if chip.traits.shifts_keep_sign else left)
-    if chip.traits.shifts_keep_sign and max(x.high, -x.low) > 1 << 62 and amount.low < -63:
-        # A shift to the right by more than 63 leaves less than a half.
-        x = select(amount < -63, clamp(x, -1, 1), x)
-    return _by_direction(amount, left, rules.shift_right(x, -amount, rounding))
+    return _by_direction(chip, amount, left, _shift_right(chip, x, -amount, rounding, unsigned=False))
 
 
 def scale_sum(chip: Bm168xChip, x: Expr, amount: Expr, rounding: Rounding, *, unsigned: bool) -> Expr:
@@ -38,14 +40,16 @@ def scale_sum(chip: Bm168xChip, x: Expr, amount: Expr, rounding: Rounding, *, un
     """
     if chip.traits.shifts_keep_sign and not unsigned:
         return scale(chip, x, amount, rounding)
-    right = _shift_right(x, -amount, rounding, unsigned)
+    right = _shift_right(chip, x, -amount, rounding, unsigned)
     if chip.traits.shifts_keep_sign:
-        left = _bounded(x << (amount & 31), unsigned=True)
+        left = _bounded(x << (amount & 63), unsigned=True)
     else:
         left = clamp(_bounded(x, unsigned=unsigned), 1 - _BEYOND_32_BITS, _BEYOND_32_BITS - 1) << (
-            amount & 31
+            amount & 63
         )
-    return _by_direction(amount, left, _bounded(right, unsigned=True) if unsigned and x.low < 0 else right)
+    return _by_direction(
+        chip, amount, left, _bounded(right, unsigned=True) if unsigned and x.low < 0 else right
+    )
 
 
 def requantize(
@@ -85,7 +89,9 @@ def unsigned_bits(x: Expr, dtype: DType) -> Expr:
     return wrap(x, DType.integer(dtype.bits, signed=False))
 
 
-def _by_direction(amount: Expr, left: Expr, right: Expr) -> Expr:
+def _by_direction(chip: Bm168xChip, amount: Expr, left: Expr, right: Expr) -> Expr:
+    if chip.traits.long_shifts_clear and amount.high > 63:
+        left = select(amount > 63, 0, left)
     if amount.high <= 0 or amount.low > 0:
         return left if amount.low > 0 else right
     return rarely(amount > 0, left, right)
@@ -97,7 +103,10 @@ def _bounded(x: Expr, *, unsigned: bool = False) -> Expr:
     return clamp(x, -_BEYOND_32_BITS, _BEYOND_32_BITS)
 
 
-def _shift_right(x: Expr, amount: Expr, rounding: Rounding, unsigned: bool) -> Expr:
+def _shift_right(chip: Bm168xChip, x: Expr, amount: Expr, rounding: Rounding, unsigned: bool) -> Expr:
+    if chip.traits.shifts_keep_sign and max(x.high, -x.low) >= 1 << 62 and amount.high > 63:
+        # A shift by more than 63 leaves less than a half.
+        x = select(amount > 63, abs(clamp(x, -1, 1)) if unsigned else clamp(x, -1, 1), x)
     if not unsigned or x.low >= 0:
         return rules.shift_right(x, amount, rounding)
     # A product of two u32s that reads as negative is 2**64 too small.
