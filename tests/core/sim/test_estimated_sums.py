@@ -54,7 +54,7 @@ HARD = ["cut by the rule", "lost by the estimate", "lost in a long climb", "roun
 
 def sums_beside_ties(kind, rule, dtype):
     """Equal products, with starts that leave sums of many sizes, some of which lie just beside a tie."""
-    rng, rows, columns = np.random.default_rng(0), 64, 64
+    rng, rows, columns = np.random.default_rng(0), 128, 32
     weights, image = (np.tile(x, 128 // rule.group) for x in hard_group(kind, rule.group))
     starts = 2.0 ** rng.uniform(-14, 0, (rows, columns)) * rng.choice([-1, 1], (rows, columns))
     left, right = np.tile(weights, (rows, 1)), np.tile(image[:, None], columns)
@@ -76,7 +76,7 @@ def test_errors_that_all_point_one_way(planner, rule, dtype, kind):
         (Window(size=(7, 7), kernel=(3, 3), before=(1, 1)), (2, 37, 7, 7), 69),
         (
             Window(size=(9, 270), kernel=(2, 3), stride=(2, 3), dilation=(2, 1), before=(0, 2)),
-            (1, 17, 4, 90),
+            (1, 23, 4, 90),
             21,
         ),
         (Window(size=(3, 4), kernel=(2, 9), before=(1, 1), insert=(1, 1)), (1, 16, 6, 2), 64),

@@ -1,5 +1,7 @@
 """What a Convolve's plan gains when its sums are estimated: the norms before, and the settling after."""
 
+import math
+
 import numpy as np
 
 from tpuhal.numerics import Array, DType, round_up
@@ -17,6 +19,8 @@ from tpuhal.sim.sums import GroupedSum
 from tpuhal.sim.view import View
 
 _FEWEST_ROWS = _FEWEST_CHANNELS = 16
+# An f16 leaves many sums in doubt, so each element of the image must serve more often to repay its norm.
+_FEWEST_F16_USES = 128
 
 
 def estimated_form(op: Convolve, rule: GroupedSum, target: Target) -> Estimated | None:
@@ -26,6 +30,8 @@ def estimated_form(op: Convolve, rule: GroupedSum, target: Target) -> Estimated 
     if op.result.shape[1] < _FEWEST_ROWS or op.channels < _FEWEST_CHANNELS:
         return None
     dtype = only_rounding(op)
+    if dtype is DType.F16 and op.result.shape[1] * math.prod(op.window.kernel) < _FEWEST_F16_USES:
+        return None
     return Estimated.of(rule, dtype) if dtype and op.terms.size <= MOST_GROUPS * rule.group else None
 
 

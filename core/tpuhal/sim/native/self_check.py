@@ -65,7 +65,7 @@ def _samples() -> Iterator[tuple[Convolve, Array]]:
         (AlternatingSum(), DType.F32, DType.F32, DType.F32, 7),
         (GroupedSum(), DType.BF16, DType.BF16, DType.F32, 7),
         (GroupedSum(), DType.BF16, DType.BF16, DType.F32, 1),
-        (GroupedSum(), DType.F16, DType.F16, DType.F16, 7),
+        (GroupedSum(), DType.BF16, DType.BF16, DType.BF16, 7),
     ]
     for rule, image, weights, stored, size in forms:
         result = np.zeros((1, _FILTERS, size, size), stored.numpy)
