@@ -125,6 +125,7 @@ class _Arguments:
         self.slots: list[int] = []
         self.tables = bytearray()
         self.memories: list[Array] = []
+        self._table_starts: dict[bytes, int] = {}
         # These are keyed by id, which is safe while the tasks hold their calls and arrays.
         self._first_words: dict[int, int] = {}
         self._places: dict[int, tuple[int, int]] = {}
@@ -145,8 +146,11 @@ class _Arguments:
 
     def _place(self, pointer: Pointer) -> tuple[int, int]:
         if pointer.is_table:
-            place = TABLES, len(self.tables)
-            self.tables += pointer.array.tobytes() + bytes(-pointer.array.nbytes % 8)
+            table = pointer.array.tobytes()
+            if table not in self._table_starts:
+                self._table_starts[table] = len(self.tables)
+                self.tables += table + bytes(-len(table) % 8)
+            place = TABLES, self._table_starts[table]
         else:
             memory = owner(pointer.array)
             if id(memory) not in self._slots:
