@@ -21,6 +21,7 @@ CORNERS = [
     ("bm1684x", "mm.normal", 8, "14f63790c7584234", "239ed91766b8551a"),
     ("bm1688", "arith.mul", 195, "314b244c085024e1", "f61cbd1f3b742f6e"),
     ("bm1688", "arith.mul_satu", 272, "4b2a2495c584031c", "3e4310f10a3403ab"),
+    ("cv184x", "arith.cast", 20123, "0c5bc266910a6956", "970a7c4602592e84"),
     ("cv184x", "arith.add", 39, "aa457716f575bc19", "6c8f498f182ff593"),
     ("cv184x", "arith.add", 46, "791399908f8b1ce9", "3ae94f5420ad6cbb"),
     ("cv184x", "arith.mul_satu", 33, "c8de9fd02c6e8d86", "3408b61527c9c1fe"),

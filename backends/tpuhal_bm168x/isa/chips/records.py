@@ -79,6 +79,8 @@ class Traits:
     pools_compare_as_vectors: bool = False
     """Whether a pool starts from its first tap and compares as `arith.max` does, and its ReLU tests the sign.
     """
+    casts_saturate: bool = False
+    """Whether `symmetric` keeps the result of a cast to a narrower float finite."""
     matrices_always_biased: bool = False
     """Whether `mm.normal` adds a constant bias of 0 too, and starts an f32 sum from nothing but its bias."""
     zero_bias_has_sign: bool = False

@@ -14,6 +14,7 @@ TRAITS = attrs.evolve(
     single_nan=True,
     pools_never_clear=True,
     matrices_always_biased=True,
+    casts_saturate=True,
     pools_compare_as_vectors=True,
     infinity_hides_nan=False,
     flushes_every_operand=True,

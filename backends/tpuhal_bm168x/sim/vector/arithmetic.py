@@ -248,7 +248,8 @@ def _first_bit(x: _Operands, *, one: bool) -> Expr:
 def _cast(x: _Operands) -> Expr:
     signed = bool(x.op["operand2_signed"])
     target = element_type(x.op.chip, x.op["result_type"], signed)
-    value = cast_rules.cast(x.op.chip, x.first, x.type, target, x.rounding, saturating=x.saturates)
+    saturating = bool(x.op["symmetric"]) and x.op.chip.traits.casts_saturate
+    value = cast_rules.cast(x.op.chip, x.first, x.type, target, x.rounding, saturating=saturating)
     return value if target.is_float else x.saturate(value, signed=signed)
 
 
