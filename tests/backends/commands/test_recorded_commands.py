@@ -28,6 +28,8 @@ CORNERS = [
     ("cv184x", "conv.normal", 68, "44130b0605624a57", "feae5f9c90154841"),
     ("cv184x", "mm.normal", 637, "34c9b193b37c773f", "f0059af2cb37f801"),
     ("cv184x", "pord.depthwise", 5432, "2dae388a86b20ab1", "991326e675b50255"),
+    ("bm1690", "arith.cast", 20375, "cc23ee63fc9449b1", "31f3314050b6feac"),
+    ("bm1690", "arith.cast", 20656, "97173e2071d2d168", "468b25f53561a097"),
     ("bm1690", "arith.mul", 305, "416a9bdfe96bbf28", "8d67e95ea227b439"),
     ("bm1690", "arith.mul_satu", 600, "ea73a8e4a9b40e93", "1757b19bcee14c51"),
     ("bm1690", "mm.normal", 55, "ffee6c97423d5810", "a320750b16114fc8"),

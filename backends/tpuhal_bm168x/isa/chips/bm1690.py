@@ -36,6 +36,7 @@ BM1690 = attrs.evolve(
         product_bytes=64,
         types_every_operand=True,
         zero_bias_has_sign=True,
+        integer_casts_overflow=True,
         garbles_tiny_f16_products=False,
         position_type=DType.U8,
         saturates_floats=True,

@@ -81,6 +81,8 @@ class Traits:
     """
     casts_saturate: bool = False
     """Whether `symmetric` keeps the result of a cast to a narrower float finite."""
+    integer_casts_overflow: bool = False
+    """Whether an integer of 65,536 or more becomes an infinite f16 in every rounding mode."""
     matrices_always_biased: bool = False
     """Whether `mm.normal` adds a constant bias of 0 too, and starts an f32 sum from nothing but its bias."""
     zero_bias_has_sign: bool = False

@@ -10,6 +10,7 @@ from tpuhal_bm168x.sim.vector.fp8_rules import LARGEST, held
 from tpuhal_bm168x.sim.vector.integer_rules import saturate
 
 _LAST_FP8_STEP = {DType.F8E4M3: 32, DType.F8E5M2: 8192}
+_LEAST_NORMAL_FP8 = {DType.F8E4M3: 2.0**-6, DType.F8E5M2: 2.0**-14}
 _ONE_SIDED_TIES = (Rounding.HALF_UP, Rounding.HALF_DOWN)
 
 
@@ -50,7 +51,9 @@ def _narrow_to_fp8(x: Expr, dtype: DType, rounding: Rounding) -> Expr:
     sign, largest = bits(x) >> 24 & 0x80, LARGEST[dtype]
     # From one step past the largest value on, every mode overflows.
     x = select(abs(x) >= largest + _LAST_FP8_STEP[dtype], x * float("inf"), rules.flush(x))
-    return narrow(abs(x) if rounding in _ONE_SIDED_TIES else x, dtype, rounding) | sign
+    if rounding in _ONE_SIDED_TIES:  # As for f16, these modes act on the magnitude of a normal result.
+        x = select(abs(x) < _LEAST_NORMAL_FP8[dtype], x, abs(x))
+    return narrow(x, dtype, rounding) | sign
 
 
 def float_to_integer(x: Expr, source: DType, target: DType, rounding: Rounding) -> Expr:
@@ -82,7 +85,8 @@ def _integer_to_float(chip: Bm168xChip, x: Expr, source: DType, target: DType, r
         return narrow(to_float(x), target)
     if source.bits <= 16 and not chip.traits.casts_round_once:
         return _narrow(to_float(x), target, rounding)
-    return narrow(rules.integer_to_float(x, target, rounding), target, rounding)
+    narrowing = _narrow if chip.traits.integer_casts_overflow else narrow
+    return narrowing(rules.integer_to_float(x, target, rounding), target, rounding)
 
 
 def _round_whole(x: Expr, dtype: DType, rounding: Rounding) -> Expr:
