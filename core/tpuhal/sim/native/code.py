@@ -142,6 +142,10 @@ class Function:
     def load(self, pointer: Value, element: str, lanes: int = 1) -> Value:
         return self.emit(element, lanes, f"load {type_of(element, lanes)}, {pointer}, align 1")
 
+    def load_vectors(self, pointer: Value, element: str, lanes: int, count: int) -> list[Value]:
+        """`count` elements, as several vectors."""
+        return [self.load(self.at(pointer, at, element), element, lanes) for at in range(0, count, lanes)]
+
     def word(self, table: Value, index: Value | int, element: str = "i64") -> Value:
         """An entry of an array of 64-bit words."""
         return self.load(self.at(table, index, "i64"), element)

@@ -38,9 +38,7 @@ class WeightNorms(NamedTuple):
                 squares, tops = [], []
                 for i in range(lanes):
                     first = f.at(row, f.word(f.at(firsts, group, "i64"), i), "float")
-                    parts = [
-                        f.load(f.at(first, at, "float"), "float", lanes) for at in range(0, self.group, lanes)
-                    ]
+                    parts = f.load_vectors(first, "float", lanes, self.group)
                     squares.append(_sum_of_squares(f, parts))
                     tops.append(largest_of(f, parts))
                 top = f.cast("bitcast", reduced(f, partial(f.intrinsic, "smax"), tops), "float")

@@ -165,10 +165,7 @@ class _SettlingWriter:
             total.set(self.steps.add(total.get(), form.unscaled(f, whole, scale)))
 
     def _vectors(self, group: Value) -> list[Value]:
-        f, lanes = self.f, self.lanes
-        return [
-            f.load(f.at(group, at, "float"), "float", lanes) for at in range(0, self.form.rule.group, lanes)
-        ]
+        return self.f.load_vectors(group, "float", self.lanes, self.form.rule.group)
 
     def _products(self, room: Value, lane: int) -> list[Value]:
         return self._vectors(self.f.at(room, lane * self.form.rule.group, "float"))
